@@ -1,0 +1,3 @@
+from clawline.main import main
+
+main()

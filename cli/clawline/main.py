@@ -1,0 +1,47 @@
+"""The `clawline` command."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from clawline.commands import probe
+from clawline.options import ProjectRoot
+from clawline.terminal import EXIT_FAILED, show, show_json, tell
+from clawline_shared import VERSION
+from clawline_shared.errors import ClawlineError
+
+app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.add_typer(probe.app, name="probe")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        show(f"clawline {VERSION}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    project_root: ProjectRoot = None,
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """A request goes in; a reviewed, tested git branch comes out."""
+
+
+def main() -> None:
+    try:
+        app()
+    except ClawlineError as error:
+        _fail(error.code, error.message)
+    except OSError as error:
+        _fail("OS_ERROR", str(error))
+
+
+def _fail(code: str, message: str) -> None:
+    if "--json" in sys.argv:
+        show_json({"ok": False, "code": code, "message": message})
+    tell(f"clawline: {message}")
+    sys.exit(EXIT_FAILED)

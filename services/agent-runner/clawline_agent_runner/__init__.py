@@ -1,0 +1,1 @@
+"""Prepares a run's folder, drives one agent, and commits what it changed."""

@@ -1,0 +1,1 @@
+"""Turns staged files into published artifacts, or into failure receipts."""

@@ -1,0 +1,1 @@
+"""Analyses an agent's harness."""

@@ -1,0 +1,1 @@
+"""Runs commands in a sandbox. The only holder of the Docker socket."""

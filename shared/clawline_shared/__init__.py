@@ -1,0 +1,3 @@
+"""Contracts, bus, settings, logging, errors and redaction: what every service shares."""
+
+VERSION = "0.1.0"

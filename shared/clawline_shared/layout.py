@@ -1,0 +1,63 @@
+"""Where everything lives under the runtime root."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+REPO = "repo"
+INPUT = "input"
+STAGING = ".agent-raw"
+
+
+@dataclass(frozen=True)
+class Layout:
+    root: Path
+
+    @property
+    def control(self) -> Path:
+        return self.root / "control"
+
+    @property
+    def database(self) -> Path:
+        return self.control / "control.db"
+
+    @property
+    def capability(self) -> Path:
+        return self.control / ".local-orchestrator.capability"
+
+    def credential(self, name: str) -> Path:
+        return self.root / "credentials" / name
+
+    @property
+    def nats(self) -> Path:
+        return self.root / "nats"
+
+    @property
+    def openclaw(self) -> Path:
+        return self.root / "openclaw"
+
+    @property
+    def probe(self) -> Path:
+        return self.root / "probe"
+
+    @property
+    def sandbox(self) -> Path:
+        return self.root / "sandbox"
+
+    @property
+    def logs(self) -> Path:
+        return self.root / "logs"
+
+    @property
+    def blobs(self) -> Path:
+        return self.root / "artifacts" / "blobs"
+
+    def mirror(self, repository: str) -> Path:
+        return self.root / "mirrors" / f"{repository}.git"
+
+    def worktree(self, workflow: str, task: str, run: str) -> Path:
+        """All that a run's agent can reach."""
+        return self.root / "worktrees" / workflow / task / run
+
+    def artifacts(self, workflow: str, task: str, run: str) -> Path:
+        """A run's artifact root, which no agent can reach."""
+        return self.root / "artifacts" / workflow / task / run

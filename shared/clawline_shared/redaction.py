@@ -1,0 +1,61 @@
+"""Finding credentials and host paths in text. Every pattern is linear in time."""
+
+import re
+
+MASK = "[redacted]"
+
+# Shapes that are credentials and little else, so a match may block a commit.
+_CERTAIN = {
+    "private key": (
+        r"-----BEGIN [A-Z ]{0,24}PRIVATE KEY(?: BLOCK)?-----"
+        r"(?:(?:[\w+/=\s\\:,]|-(?!----))++(?:-----END [A-Z ]{0,40}-----)?)?"
+    ),
+    "AWS access key": r"\b(?:AKIA|ASIA)(?![A-Z0-9]{9}EXAMPLE)[A-Z0-9]{16}\b",
+    "GitHub token": r"\b(?:gh[pousr]_[A-Za-z0-9]{36,}|github_pat_\w{40,})",
+    "GitLab token": r"\bglpat-[\w-]{20,}",
+    "Slack token": r"\bxox[abeprs]-\d[\w-]{16,}",
+    "Google API key": r"\bAIza[\w-]{35}",
+    "Stripe key": r"\b[rs]k_live_[A-Za-z0-9]{20,}",
+    "npm token": r"\bnpm_[A-Za-z0-9]{36}\b",
+    "PyPI token": r"\bpypi-AgE[\w-]{40,}",
+    "Hugging Face token": r"\bhf_[A-Za-z0-9]{34,}",
+    "model API key": r"(?<![\w-])sk-(?=[\w-]{0,64}\d)[\w-]{24,}",
+}
+_CERTAIN_PATTERNS = {kind: re.compile(pattern) for kind, pattern in _CERTAIN.items()}
+
+# Shapes that are often credentials: worth masking, too loose to block on. Group 1 stays.
+_LIKELY = [
+    re.compile(r"(://[^\s:/@]{0,128}:)[^\s/@]{1,256}(?=@)"),
+    re.compile(r"(?i)(\b(?:bearer|basic) )(?=[a-z]{0,64}[\d._=-])[\w.~+/=-]{16,}"),
+    re.compile(r"()(?<![\w-])eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]{8,}"),
+    re.compile(
+        r"(?i)((?:api[_-]?key|access[_-]?key|secret(?:[_-]?key)?|token|ticket|passw(?:or)?d)"
+        r"[\"']?[ \t]{0,4}[:=][ \t]{0,4}[\"']?)[^\s\"',;]{8,}"
+    ),
+]
+
+_HOST_PATH = re.compile(
+    r"(?<![\w./:~-])(?:~|/(?:home|Users|root|tmp|var|opt|srv|mnt|media|work|data|run|etc|usr))"
+    r"/[^\s\"'`,;:)\]]*"
+    r"|\b[A-Za-z]:\\[^\s\"'`,;)\]]+"
+)
+
+
+def secret_kinds(text: str) -> list[str]:
+    """Name the kinds of credential that the text certainly holds."""
+    return [kind for kind, pattern in _CERTAIN_PATTERNS.items() if pattern.search(text)]
+
+
+def mask_secrets(text: str) -> str:
+    for pattern in _CERTAIN_PATTERNS.values():
+        text = pattern.sub(MASK, text)
+    for pattern in _LIKELY:
+        text = pattern.sub(rf"\1{MASK}", text)
+    return text
+
+
+def mask_paths(text: str, known: tuple[str, ...] = ()) -> str:
+    """Hide the `known` folders, which may hold spaces, and anything shaped like a host path."""
+    for folder in known:
+        text = text.replace(folder, "[path]")
+    return _HOST_PATH.sub("[path]", text)
