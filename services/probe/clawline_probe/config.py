@@ -1,0 +1,154 @@
+"""`openclaw.json`: JSON5, with `$include` and `${VARIABLES}`."""
+
+import io
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import pyjson5
+from dotenv import dotenv_values
+
+from clawline_probe.disk import Disk
+from clawline_probe.findings import Finding
+from clawline_probe.loose import table_at
+
+_MAX_BYTES = 2 * 1024 * 1024
+_MAX_DEPTH = 10
+_MAX_FILES = 200
+_VARIABLE = re.compile(r"\$(\$?)\{([A-Z_][A-Z0-9_]*)\}")
+_SECRET_NAME = re.compile(r"(?i)(?:token|secret|password|api_?key|_key|authorization)$")
+
+
+@dataclass
+class Config:
+    path: Path
+    values: dict[str, Any] = field(default_factory=dict)
+    # The environment that the Gateway would have: the caller's, over `.env`, over `env` keys.
+    variables: dict[str, str] = field(default_factory=dict)
+    files: list[Path] = field(default_factory=list)
+    secrets: set[str] = field(default_factory=set)
+    findings: list[Finding] = field(default_factory=list)
+
+
+def load_config(path: Path, state: Path, environment: Mapping[str, str], disk: Disk) -> Config:
+    """Read what can be read. A broken file counts as empty, and becomes a finding."""
+    config = Config(path)
+    written = table_at(_Includes(config, disk).load(path, ())) if disk.status(path) else {}
+    inline = table_at(written, "env") | table_at(written, "env", "vars")
+    saved = _read_dotenv(state / ".env", disk)
+    declared = {name: value for name, value in (inline | saved).items() if isinstance(value, str)}
+    config.variables = declared | dict(environment)
+    unset: set[str] = set()
+    config.values = _substitute(written, config.variables, unset)
+    config.secrets = set(_secrets([config.values, saved]))
+    if unset:
+        names = ", ".join(sorted(unset))
+        config.findings.append(Finding("VARIABLE_UNSET", {"names": names}, str(path)))
+    return config
+
+
+@dataclass
+class _Includes:
+    config: Config
+    disk: Disk
+
+    def load(self, path: Path, chain: tuple[Path, ...]) -> Any:
+        self.config.files.append(path)
+        try:
+            source = self.disk.read(path, _MAX_BYTES).decode("utf-8-sig")
+            document = pyjson5.decode(source)
+        except OSError as error:
+            return self._broken(path, error.strerror or str(error))
+        except UnicodeDecodeError:
+            return self._broken(path, "It is not UTF-8")
+        except pyjson5.Json5Exception as error:
+            near = re.search(r"near (\d+)", error.message or "")
+            line = source.count("\n", 0, max(0, int(near[1]) - 1)) + 1 if near else None
+            return self._broken(path, f"It is not valid JSON5 at line {line or 1}", line)
+        if not chain and not isinstance(document, dict):
+            return self._broken(path, "It must hold one object")
+        return self._expand(document, (*chain, path))
+
+    def _expand(self, value: Any, chain: tuple[Path, ...]) -> Any:
+        if isinstance(value, list):
+            return [self._expand(item, chain) for item in value]
+        if not isinstance(value, dict):
+            return value
+        own = {key: self._expand(item, chain) for key, item in value.items() if key != "$include"}
+        if "$include" not in value:
+            return own
+        named = value["$include"] if isinstance(value["$include"], list) else [value["$include"]]
+        layers = [self._include(name, chain) for name in named]
+        return reduce(_merge, [*layers, own] if own else layers, {})
+
+    def _include(self, name: object, chain: tuple[Path, ...]) -> Any:
+        if not isinstance(name, str) or "\0" in name:
+            return self._broken(chain[-1], "$include takes a path or a list of paths")
+        path = (chain[-1].parent / name).resolve()
+        if not path.is_relative_to(self.config.path.parent.resolve()):
+            return self._broken(chain[-1], f"$include {name} is outside the config's folder")
+        if path in (earlier.resolve() for earlier in chain):
+            return self._broken(chain[-1], f"$include {name} includes itself")
+        if len(chain) > _MAX_DEPTH or len(self.config.files) > _MAX_FILES:
+            return self._broken(chain[-1], f"$include {name} is nested too deeply")
+        return self.load(path, chain)
+
+    def _broken(self, path: Path, cause: str, line: int | None = None) -> dict[str, Any]:
+        finding = Finding("CONFIG_BROKEN", {"name": path.name, "cause": cause}, str(path), line)
+        if finding not in self.config.findings:
+            self.config.findings.append(finding)
+        return {}
+
+
+def _merge(base: Any, over: Any) -> Any:
+    if isinstance(base, dict) and isinstance(over, dict):
+        return base | {key: _merge(base.get(key), value) for key, value in over.items()}
+    return base + over if isinstance(base, list) and isinstance(over, list) else over
+
+
+def _read_dotenv(path: Path, disk: Disk) -> dict[str, str | None]:
+    try:
+        source = disk.read(path, _MAX_BYTES).decode("utf-8-sig", "replace")
+    except OSError:
+        return {}
+    return dotenv_values(stream=io.StringIO(source), interpolate=False)
+
+
+def _substitute(value: Any, variables: Mapping[str, str], unset: set[str]) -> Any:
+    def look_up(match: re.Match[str]) -> str:
+        if match[1]:
+            return match[0][1:]
+        if not variables.get(match[2]):
+            unset.add(match[2])
+        return variables.get(match[2]) or match[0]
+
+    if isinstance(value, str):
+        return _VARIABLE.sub(look_up, value)
+    if isinstance(value, list):
+        return [_substitute(item, variables, unset) for item in value]
+    if isinstance(value, dict):
+        # A key or token that only the Gateway's environment holds changes no prompt.
+        return {
+            key: _substitute(item, variables, set() if _SECRET_NAME.search(key) else unset)
+            for key, item in value.items()
+        }
+    return value
+
+
+def _secrets(value: Any, key: str = "") -> Iterator[str]:
+    """The install's own keys, so that they are masked even where nothing marks them as keys."""
+    if isinstance(value, dict):
+        for name, item in value.items():
+            yield from _secrets(item, name)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _secrets(item)
+    elif isinstance(value, str) and _SECRET_NAME.search(key) and _could_be_a_key(value):
+        yield value
+
+
+def _could_be_a_key(value: str) -> bool:
+    return len(value) >= 12 and not _VARIABLE.search(value)

@@ -1,0 +1,210 @@
+"""The page and its API. They show prompts, so every answer with data needs the token."""
+
+import asyncio
+import hmac
+import json
+import os
+import secrets
+import sys
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TypeVar
+from urllib.parse import quote
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from clawline_probe.analysis import Selection
+from clawline_probe.gateway import is_loopback
+from clawline_probe.harness import Harness
+from clawline_probe.install import Target
+from clawline_probe.page import render_page
+from clawline_probe.probing import Probe
+from clawline_probe.views import (
+    Json,
+    analysis_view,
+    history_view,
+    probe_view,
+    sessions_view,
+    text_views,
+)
+from clawline_shared.errors import ClawlineError
+
+PAGE = "/system-prompt"
+API = "/api/skills/system-prompt"
+
+_CACHED_SELECTIONS = 8
+_CACHED_ANSWERS = 32
+_REMOTE_SECONDS = 5
+_SESSIONS_PER_PAGE = 20
+_HISTORY_STEPS = 10
+_PARAMETERS = ("agent", "session", "predict", "texts", "id", "search", "offset")
+_STATUS = {"BAD_REQUEST": 400, "NOT_LOCAL": 400, "TOKEN_NEEDED": 401}
+_HEADERS = {
+    "Cache-Control": "no-store",
+    "Referrer-Policy": "no-referrer",
+    "X-Content-Type-Options": "nosniff",
+    "X-Frame-Options": "DENY",
+}
+
+_Key = TypeVar("_Key")
+_Value = TypeVar("_Value")
+
+
+@dataclass
+class _Result:
+    """One selection's harness and the answers made from it, which hold until a file changes."""
+
+    probe: Probe
+    harness: Harness
+    made: float = field(default_factory=time.monotonic)
+    answers: dict[tuple[str, str], bytes] = field(default_factory=dict)
+
+    def holds(self) -> bool:
+        # Neither a Gateway nor a lock leaves a trace on disk when it changes.
+        unwatched = self.probe.target.gateway_url or self.harness.error
+        expired = unwatched and time.monotonic() - self.made > _REMOTE_SECONDS
+        return not expired and self.probe.disk.unchanged()
+
+
+@dataclass
+class _Answers:
+    target: Target
+    history_folder: Path | None
+    results: dict[Selection, _Result] = field(default_factory=dict)
+    lock: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    async def handle(self, request: web.Request) -> web.Response:
+        async with self.lock:
+            body = await asyncio.to_thread(self._answer, request.match_info["view"], request.query)
+        return web.Response(body=body, content_type="application/json")
+
+    def _answer(self, view: str, query: Mapping[str, str]) -> bytes:
+        if unknown := [name for name in query if name not in _PARAMETERS]:
+            known = ", ".join(_PARAMETERS)
+            raise ClawlineError("BAD_REQUEST", f"{unknown[0]} is not one of: {known}.")
+        selection = Selection(
+            agent=query.get("agent") or None,
+            session=query.get("session") or None,
+            predict=_flag(query, "predict", default=False),
+        )
+        result = self.results.pop(selection, None)
+        if not result or not result.holds():
+            probe = Probe(self.target, self.history_folder)
+            result = _Result(probe, probe.harness(selection))
+        self.results = _newest(self.results | {selection: result}, _CACHED_SELECTIONS)
+        key = (view, json.dumps(sorted(query.items())))
+        body = result.answers.get(key) or json.dumps(_view(view, result, query)).encode()
+        if view != "history":  # Another process may add to it.
+            result.answers = _newest(result.answers | {key: body}, _CACHED_ANSWERS)
+        return body
+
+
+def _newest(items: dict[_Key, _Value], most: int) -> dict[_Key, _Value]:
+    return dict(list(items.items())[-most:])
+
+
+def _flag(query: Mapping[str, str], name: str, *, default: bool) -> bool:
+    value = query.get(name, str(default)).lower()
+    if value not in ("0", "1", "false", "true"):
+        raise ClawlineError("BAD_REQUEST", f"{name} must be 0 or 1.")
+    return value in ("1", "true")
+
+
+def _view(view: str, result: _Result, query: Mapping[str, str]) -> Json:
+    probe, harness = result.probe, result.harness
+    if view == "probe":
+        return probe_view(harness, texts=_flag(query, "texts", default=True))
+    if view == "analysis":
+        return analysis_view(harness)
+    if view == "history":
+        return history_view(probe.history(harness).steps(_HISTORY_STEPS))
+    if view == "text":
+        if text := text_views(harness).get(query.get("id", "")):
+            return text()
+        raise ClawlineError("UNKNOWN_TEXT", "There is no text with that id. Reload the page.")
+    offset = query.get("offset", "0")
+    if not (offset.isdecimal() and len(offset) < 10):
+        raise ClawlineError("BAD_REQUEST", "offset must be a whole number.")
+    page = probe.sessions(
+        Selection(agent=harness.agent_id),
+        search=query.get("search", ""),
+        offset=int(offset),
+        limit=_SESSIONS_PER_PAGE,
+    )
+    return sessions_view(page)
+
+
+def make_app(target: Target, token: str, history_folder: Path | None) -> web.Application:
+    page = render_page()
+    expected = f"Bearer {token}".encode()
+
+    @web.middleware
+    async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            given = request.headers.get("Authorization", "").encode(errors="replace")
+            if request.path not in ("/", PAGE) and not hmac.compare_digest(given, expected):
+                raise ClawlineError(
+                    "TOKEN_NEEDED",
+                    "Send the token that the probe printed at start: Authorization: Bearer TOKEN.",
+                )
+            response = await handler(request)
+        except (ClawlineError, OSError) as error:
+            code = error.code if isinstance(error, ClawlineError) else "OS_ERROR"
+            status = 404 if code.startswith("UNKNOWN_") else _STATUS.get(code, 503)
+            body = {"ok": False, "code": code, "error": str(error)}
+            response = web.json_response(body, status=status)
+        response.headers.update(_HEADERS)
+        return response
+
+    async def show_page(request: web.Request) -> web.Response:
+        if request.path != PAGE:
+            raise web.HTTPFound(PAGE.lstrip("/"))
+        return web.Response(text=page, content_type="text/html")
+
+    app = web.Application(middlewares=[guard])
+    app.router.add_get("/", show_page)
+    app.router.add_get(PAGE, show_page)
+    answers = _Answers(target, history_folder)
+    app.router.add_get(f"{API}/{{view:probe|analysis|text|sessions|history}}", answers.handle)
+    return app
+
+
+def _tell(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)
+
+
+async def serve_page(
+    host: str,
+    port: int,
+    state_dir: Path | Target,
+    *,
+    history_folder: Path | None = None,
+    token: str | None = None,
+    announce: Callable[[str], None] = _tell,
+) -> None:
+    """Serve until cancelled. The link that is announced holds the token, after the `#`."""
+    target = state_dir
+    if not isinstance(target, Target):
+        target = Target(state_dir=target, environment={"PATH": os.environ.get("PATH", "")})
+    token = token or secrets.token_urlsafe(24)
+    runner = web.AppRunner(make_app(target, token, history_folder), access_log=None)
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, host, port).start()
+        except OSError as error:
+            cause = error.strerror or error
+            raise ClawlineError("PORT_UNAVAILABLE", f"The probe cannot listen: {cause}.") from None
+        if not is_loopback(host):
+            announce(f"The probe listens on {host}, unencrypted. Only its token guards it.")
+        name = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+        address = f"[{name}]" if ":" in name else name
+        announce(
+            f"Probe: http://{address}:{runner.addresses[0][1]}{PAGE}#token={quote(token, safe='')}"
+        )
+        await asyncio.Event().wait()
+    finally:
+        await runner.cleanup()
