@@ -5,13 +5,16 @@ from typing import Annotated
 
 import typer
 
-from clawline.commands import probe
+from clawline.commands import demo, probe, services, validate, workflows
 from clawline.options import ProjectRoot
 from clawline.terminal import EXIT_FAILED, show, show_json, tell
 from clawline_shared import VERSION
 from clawline_shared.errors import ClawlineError
+from clawline_shared.text import one_line
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+for group in (demo, services, workflows, validate):
+    app.add_typer(group.app)
 app.add_typer(probe.app, name="probe")
 
 
@@ -43,5 +46,5 @@ def main() -> None:
 def _fail(code: str, message: str) -> None:
     if "--json" in sys.argv:
         show_json({"ok": False, "code": code, "message": message})
-    tell(f"clawline: {message}")
+    tell(f"clawline: {one_line(message, 10_000)}")
     sys.exit(EXIT_FAILED)

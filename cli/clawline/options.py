@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -23,4 +23,23 @@ ProjectRoot = Annotated[
         help="Clawline's home, which holds .env and runtime/. Default: CLAWLINE_HOME, "
         "else your data directory.",
     ),
+]
+
+Workflow = Annotated[str, typer.Argument(help="The workflow's id, or the start of it.")]
+AnyWorkflow = Annotated[str | None, typer.Argument(help="One workflow. Default: all of them.")]
+Wait = Annotated[
+    bool, typer.Option("--wait", help="Show progress until it ends or needs a person.")
+]
+
+FlowName = Annotated[
+    Literal["standard", "fast"],
+    typer.Option("--flow", case_sensitive=False, help="fast: only develop, test and review."),
+]
+TestCommand = Annotated[str | None, typer.Option(help="Replaces the repository's test command.")]
+Base = Annotated[str, typer.Option(help="The commit to start from.")]
+Branch = Annotated[str | None, typer.Option(help="Default: clawline/<workflow>.")]
+Budget = Annotated[int | None, typer.Option(min=1, help="Tokens. Default: CLAWLINE_BUDGET.")]
+Checkpoints = Annotated[
+    list[str] | None,
+    typer.Option("--checkpoint", help="Stop for approval after `requirements` or `architecture`."),
 ]

@@ -46,6 +46,16 @@ def secret_kinds(text: str) -> list[str]:
     return [kind for kind, pattern in _CERTAIN_PATTERNS.items() if pattern.search(text)]
 
 
+def find_secrets(text: str) -> list[tuple[str, re.Match[str]]]:
+    """Each certain credential, with its kind. A key's header with no key under it is none."""
+    return [
+        (kind, match)
+        for kind, pattern in _CERTAIN_PATTERNS.items()
+        for match in pattern.finditer(text)
+        if kind != "private key" or len(match[0]) > 100
+    ]
+
+
 def mask_secrets(text: str) -> str:
     for pattern in _CERTAIN_PATTERNS.values():
         text = pattern.sub(MASK, text)

@@ -3,9 +3,9 @@
 import difflib
 import io
 import os
-from functools import cached_property
+from functools import cache
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from dotenv import dotenv_values
 from dotenv.parser import parse_stream
@@ -13,9 +13,7 @@ from platformdirs import user_data_path
 from pydantic import (
     BeforeValidator,
     Field,
-    NonNegativeFloat,
     NonNegativeInt,
-    PositiveFloat,
     PositiveInt,
     SecretStr,
     ValidationError,
@@ -28,14 +26,20 @@ from clawline_shared.layout import Layout
 PREFIX = "CLAWLINE_"
 
 Port = Annotated[int, Field(ge=1, le=65535)]
+Seconds = Annotated[float, Field(gt=0, le=7 * 24 * 3600)]
+Price = Annotated[float, Field(ge=0, allow_inf_nan=False)] | None
 _AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 _CommaList = BeforeValidator(
     lambda value: value.replace(",", " ").split() if isinstance(value, str) else value
 )
 
 
+def _about(default: Any, description: str, **rules: Any) -> Any:
+    return Field(default, description=description, **rules)
+
+
 class Settings(BaseSettings):
-    """`.env.example` explains each field."""
+    """`.env.example` is generated from these fields."""
 
     model_config = SettingsConfigDict(
         env_prefix=PREFIX,
@@ -46,48 +50,69 @@ class Settings(BaseSettings):
     )
 
     home: Path
-    runtime_root: Path = Field(Path("runtime"), validation_alias="OPENCLAW_RUNTIME_ROOT")
-    node: str = Field("home", pattern=r"^[a-z0-9][a-z0-9-]{0,31}$")
-    log_level: Annotated[Literal["debug", "info", "warning", "error"], _AnyCase] = "info"
-
-    nats_port: Port = 14222
-    nats_url: str | None = Field(None, pattern=r"^(nats|tls)://\S+$")
-    shell_port: Port = 14223
-    gateway_port: Port = 18911
-    gateway_url: str | None = Field(
-        None, validation_alias="OPENCLAW_GATEWAY_URL", pattern=r"^(ws|http)s?://\S+$"
+    runtime_root: Path = _about(
+        Path("runtime"),
+        "Where state is kept. A relative path in any setting starts at the home.",
+        validation_alias="OPENCLAW_RUNTIME_ROOT",
     )
-    gateway_token: SecretStr | None = Field(None, validation_alias="OPENCLAW_GATEWAY_TOKEN")
+    node: str = _about("home", "This machine's name on the bus.", pattern=r"^[a-z0-9][a-z0-9-]*$")
+    log_level: Annotated[Literal["debug", "info", "warning", "error"], _AnyCase] = _about(
+        "info", "debug, info, warning or error."
+    )
 
-    agent_runtime: Annotated[Literal["openclaw", "command"], _AnyCase] = "openclaw"
-    agent_command: str | None = None
-    agent_mount: Path | None = None
-    agent_network: bool = False
-    agent_variables: Annotated[list[str], NoDecode, _CommaList] = []
-    agent_slots: PositiveInt = 8
+    nats_port: Port = _about(14222, "The loopback port of the NATS server that Clawline starts.")
+    nats_url: str | None = _about(
+        None, "Where commands and `serve` find NATS, if not there.", pattern=r"^(nats|tls)://\S+$"
+    )
+    shell_port: Port = _about(14223, "The loopback port of the agents' sandboxed shell (MCP).")
+    gateway_port: Port = _about(18911, "The loopback port of the dedicated OpenClaw Gateway.")
+    gateway_url: str | None = _about(
+        None,
+        "Use this Gateway, such as ws://127.0.0.1:18789, and start none.",
+        validation_alias="OPENCLAW_GATEWAY_URL",
+        pattern=r"^(ws|http)s?://\S+$",
+    )
+    gateway_token: SecretStr | None = _about(
+        None, "That Gateway's token.", validation_alias="OPENCLAW_GATEWAY_TOKEN"
+    )
 
-    sandbox: Annotated[Literal["docker", "bwrap"], _AnyCase] = "docker"
-    sandbox_image: str = "python:3.12-bookworm"
-    package_source: str | None = None
-    test_slots: PositiveInt = 2
-    test_seconds: PositiveFloat = 900
+    agent_runtime: Annotated[Literal["openclaw", "command"], _AnyCase] = _about(
+        "openclaw", "openclaw, or command to run a program of your own in the sandbox."
+    )
+    agent_command: str | None = _about(None, "That program. It gets the brief on standard input.")
+    agent_mount: Path | None = _about(None, "A folder that it sees, read-only, as /agent.")
+    agent_network: bool = _about(False, "Whether it has network.")
+    agent_variables: Annotated[list[str], NoDecode, _CommaList] = _about(
+        [], "The variables that it gets, by name, separated by commas."
+    )
+    agent_slots: PositiveInt = _about(8, "Agents at work at once, over all workflows.")
 
-    run_seconds: PositiveFloat = 900
-    lease_seconds: PositiveFloat = 30
-    max_attempts: PositiveInt = 2
-    max_repairs: NonNegativeInt = 2
-    max_rounds: PositiveInt = 3
-    max_parallel: PositiveInt = 4
-    budget: PositiveInt = 5_000_000
-    run_budget: PositiveInt = 1_500_000
-    price_input: NonNegativeFloat | None = None
-    price_output: NonNegativeFloat | None = None
-    price_cache_read: NonNegativeFloat | None = None
-    price_cache_write: NonNegativeFloat | None = None
+    sandbox: Annotated[Literal["docker", "bwrap"], _AnyCase] = _about(
+        "docker", "docker, or bwrap (bubblewrap) on Linux with no engine."
+    )
+    sandbox_image: str = _about("python:3.12-bookworm", "The image, unless clawline.toml has one.")
+    package_source: str | None = _about(
+        None, "Where set-up gets Python packages: an index's URL, or a folder of wheels."
+    )
+    test_slots: PositiveInt = _about(2, "Test runs at once.")
+    test_seconds: Seconds = _about(900, "The deadline of a test run, a set-up or a shell command.")
 
-    @cached_property
+    run_seconds: Seconds = _about(900, "The deadline of an agent's run.")
+    lease_seconds: Seconds = _about(30, "A worker that is silent for this long loses its job.")
+    max_attempts: PositiveInt = _about(2, "Failed attempts at a task before the workflow stops.")
+    max_repairs: NonNegativeInt = _about(2, "Repair turns in one attempt.")
+    max_rounds: PositiveInt = _about(3, "Returns to one phase before a person is asked.")
+    max_parallel: PositiveInt = _about(4, "Development tasks of one workflow at once.")
+    budget: PositiveInt = _about(5_000_000, "Tokens for a workflow, cache reads apart.")
+    run_budget: PositiveInt = _about(1_500_000, "Tokens for one run, cache reads apart.")
+    price_input: Price = _about(None, "The price of a million input tokens, to report cost.")
+    price_output: Price = _about(None, "The price of a million output tokens.")
+    price_cache_read: Price = _about(None, "The same for cache reads. Default: as input.")
+    price_cache_write: Price = _about(None, "The same for cache writes. Default: as input.")
+
+    @property
     def layout(self) -> Layout:
-        return Layout(self.resolve(self.runtime_root))
+        return _layout(self.home, self.runtime_root)
 
     @property
     def bus_url(self) -> str:
@@ -102,6 +127,11 @@ class Settings(BaseSettings):
         saved = dotenv_values(self.home / ".env", encoding="utf-8-sig")
         pairs = [*saved.items(), *os.environ.items()]
         return {name.upper(): value for name, value in pairs if value}
+
+
+@cache
+def _layout(home: Path, runtime_root: Path) -> Layout:
+    return Layout((home / runtime_root.expanduser()).resolve())
 
 
 def variable_name(field: str) -> str:

@@ -1,5 +1,7 @@
 """Real components that tests need. A missing one skips a test on a laptop and fails it in CI."""
 
+import contextlib
+import itertools
 import os
 import shutil
 import socket
@@ -9,6 +11,7 @@ import pytest
 
 ROOT = Path(__file__).parents[2]
 REFERENCE = ROOT.parent / "shared"
+_PORTS = itertools.count(20_000 + os.getpid() % 20 * 500, 3)
 
 
 def missing(component):
@@ -28,6 +31,10 @@ def reference(name):
 
 
 def free_port():
-    with socket.socket() as listener:
-        listener.bind(("127.0.0.1", 0))
-        return listener.getsockname()[1]
+    """Below the range that the kernel hands to clients, so that none takes it meanwhile."""
+    while True:
+        with (
+            contextlib.suppress(OSError),
+            socket.create_server(("127.0.0.1", next(_PORTS))) as held,
+        ):
+            return held.getsockname()[1]

@@ -1,0 +1,48 @@
+"""`demo`: a whole workflow on a sample repository, with scripted agents."""
+
+from typing import Annotated
+
+import typer
+
+from clawline import options
+from clawline.options import Json, ProjectRoot
+from clawline.terminal import EXIT_FAILED, show, tell
+
+app = typer.Typer()
+
+
+@app.command()
+def demo(
+    flow: options.FlowName = "standard",
+    test_command: options.TestCommand = None,
+    base: options.Base = "HEAD",
+    branch: options.Branch = None,
+    budget: options.Budget = None,
+    checkpoints: options.Checkpoints = None,
+    wait: Annotated[bool, typer.Option("--wait", help="The demo always waits.")] = True,
+    as_json: Json = False,
+    project_root: ProjectRoot = None,
+) -> None:
+    """Run a workflow on a sample repository. The agents are scripted; all else is real."""
+    from clawline import stack
+    from clawline.demo.story import tell_story
+    from clawline.markdown import render
+    from clawline.progress import exit_code, show_status
+    from clawline_shared.settings import load_settings
+
+    story = tell_story(
+        load_settings(),
+        flow=flow,
+        test_command=test_command,
+        base=base,
+        branch=branch,
+        budget=budget,
+        checkpoints=checkpoints or [],
+    )
+    if not (report := stack.run_until_signalled(story)):
+        tell("The demo was stopped.")
+        raise typer.Exit(EXIT_FAILED)
+    if report.status.branch:
+        (tell if as_json else show)(f"\n{render(report)}")
+    show_status(report.status, as_json=as_json)
+    raise typer.Exit(exit_code(report.status))

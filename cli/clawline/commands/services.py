@@ -1,0 +1,100 @@
+"""`init`, `up` and `serve`."""
+
+import asyncio
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from clawline.options import Json, ProjectRoot
+from clawline.terminal import show, show_json, tell
+from clawline_shared.errors import ClawlineError
+
+if TYPE_CHECKING:
+    from clawline_shared.settings import Settings
+
+app = typer.Typer()
+
+
+@app.command()
+def init(as_json: Json = False, project_root: ProjectRoot = None) -> None:
+    """Create .env and the credentials. A second run creates only what is missing."""
+    from clawline.home import initialise
+    from clawline_shared.settings import load_settings
+
+    settings = load_settings()
+    created = [str(path) for path in initialise(settings)]
+    if as_json:
+        return show_json({"home": str(settings.home), "created": created})
+    show(f"Clawline's home is {settings.home}. {len(created)} files were created.")
+    return show(f"Set the model in {settings.home / '.env'}, then run `clawline up`.")
+
+
+@app.command()
+def up(project_root: ProjectRoot = None) -> None:
+    """Run NATS, the Gateway and every service, until Ctrl-C."""
+    from clawline import stack
+    from clawline.home import initialise
+    from clawline_shared.exclusive import only_one
+    from clawline_shared.settings import load_settings
+
+    settings = load_settings()
+    initialise(settings)
+    with only_one(settings.layout.root / "up.lock", "`clawline up`"):
+        dedicated = asyncio.run(_needs_dedicated_gateway(settings))
+        _serve(settings, list(stack.SERVICES) if dedicated else stack.WITHOUT_GATEWAY)
+
+
+@app.command()
+def serve(
+    name: Annotated[
+        str,
+        typer.Argument(help="orchestrator, agent-runner, ingest, test-runner, nats or gateway."),
+    ],
+    project_root: ProjectRoot = None,
+) -> None:
+    """Run one service, until Ctrl-C."""
+    from clawline import stack
+    from clawline_shared.settings import load_settings
+
+    if name not in stack.SERVICES:
+        raise typer.BadParameter(f"choose from {', '.join(stack.SERVICES)}.")
+    _serve(load_settings(), [name])
+
+
+def _serve(settings: "Settings", names: list[str]) -> None:
+    from clawline import stack
+    from clawline_shared.logs import configure_logging, log
+
+    def on_start(name: str) -> None:
+        if name == "gateway":
+            tell("Starting the dedicated OpenClaw Gateway, which takes some 20 seconds.")
+
+    async def main() -> None:
+        async with stack.running(settings, names, on_start):
+            log().info("clawline.ready", services=names, home=str(settings.home))
+            await asyncio.Event().wait()
+
+    configure_logging(settings.log_level)
+    stack.run_until_signalled(main())
+
+
+async def _needs_dedicated_gateway(settings: "Settings") -> bool:
+    """Also says now, and not at the first workflow, what would stop the agents."""
+    from clawline_agent_runner.openclaw.config import dedicated_gateway_problem, gateway_address
+    from clawline_agent_runner.openclaw.gateway import Gateway, GatewayDownError
+
+    if settings.agent_runtime == "command":
+        if not settings.agent_command:
+            raise ClawlineError("BAD_SETTING", "The command runtime needs CLAWLINE_AGENT_COMMAND.")
+        return False
+    if settings.gateway_url:
+        gateway = Gateway(*gateway_address(settings))
+        try:
+            await gateway.connect()
+        except GatewayDownError as error:
+            tell(f"Workflows will hold: {error.message}")
+        await gateway.close()
+        return False
+    if problem := dedicated_gateway_problem(settings):
+        tell(f"Workflows will hold: {problem}")
+    return not problem

@@ -1,0 +1,1 @@
+"""The demo: a sample repository, and agents that follow a script."""

@@ -1,0 +1,5 @@
+def discounted(cents: int, percent: int) -> int:
+    """Take a whole percentage off. A fraction of a cent goes to the customer."""
+    if not 0 <= percent <= 100:
+        raise ValueError("percent must be from 0 to 100")
+    return cents * (100 - percent) // 100

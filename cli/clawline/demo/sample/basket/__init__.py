@@ -1,0 +1,1 @@
+"""Prices a shopping basket, in whole cents."""

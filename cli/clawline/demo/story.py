@@ -1,0 +1,101 @@
+"""Sets the demo up in a home of its own, beside any `clawline up`, and runs it."""
+
+import contextlib
+import os
+import shlex
+import shutil
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from dotenv import set_key
+
+from clawline import stack
+from clawline.client import new_submission, open_client
+from clawline.home import initialise
+from clawline.progress import wait_for_stop
+from clawline.terminal import tell
+from clawline_shared.contracts.commands import About, Status
+from clawline_shared.contracts.report import Report
+from clawline_shared.errors import ClawlineError
+from clawline_shared.exclusive import free_port
+from clawline_shared.git import git
+from clawline_shared.logs import configure_logging
+from clawline_shared.settings import Settings, variable_name
+from clawline_test_runner.service import sandbox_for
+
+REQUEST = """Add discounts and money formatting to the basket
+
+`discounted(cents, percent)` takes a whole percentage off, and refuses one outside 0 to 100.
+`as_dollars(cents)` gives text such as "$1,234.50". Describe discounts in the README."""
+
+_HERE = Path(__file__).parent
+
+
+async def tell_story(given: Settings, **options: Any) -> Report:
+    settings = await _demo_settings(given)
+    repo = await _sample_repository(settings.home / "basket")
+    submit = await new_submission(REQUEST, repo, **options)
+    tell("The agents in this demo are SCRIPTED, and call no model.")
+    tell("NATS, the database, git, the sandbox and the tests are real.\n")
+    settings.layout.logs.mkdir()
+    with (settings.layout.logs / "clawline.log").open("a") as log_file:
+        configure_logging(settings.log_level, log_file)
+        async with stack.running(settings, stack.WITHOUT_GATEWAY), open_client(settings) as client:
+            status = await client.ask("submit", submit, Status)
+            status = await wait_for_stop(client, status, from_start=True)
+            report = await client.ask("report", About(workflow=status.workflow_id), Report)
+    if report.status.next:
+        home = shlex.quote(str(settings.home))
+        tell(f"\nTo go on, `export CLAWLINE_HOME={home}` and start `clawline up`.")
+    return report
+
+
+async def _demo_settings(given: Settings) -> Settings:
+    demos = given.layout.root / "demos"
+    given.layout.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    demos.mkdir(exist_ok=True)
+    chosen = {
+        "agent_runtime": "command",
+        "agent_command": "python3 /agent/scripted_agent.py",
+        "agent_mount": _HERE / "agent",
+        "nats_port": free_port(),
+        "sandbox": await _choose_sandbox(given),
+        "sandbox_image": given.sandbox_image,
+    }
+    home = Path(tempfile.mkdtemp(dir=demos, prefix=""))
+    cleared: dict[str, Any] = {"nats_url": None, "agent_network": False, "agent_variables": []}
+    settings = given.model_copy(
+        update={**chosen, **cleared, "home": home, "runtime_root": Path("runtime")}
+    )
+    if given.package_source and "://" not in given.package_source:
+        source = str(given.resolve(given.package_source))
+        settings = settings.model_copy(update={"package_source": source})
+    initialise(settings)
+    for field, value in chosen.items():
+        set_key(home / ".env", variable_name(field), str(value))
+    return settings
+
+
+async def _choose_sandbox(given: Settings) -> str:
+    if "sandbox" in given.model_fields_set or not shutil.which("bwrap"):
+        return given.sandbox
+    tell(f"Looking for a Docker engine, and the image {given.sandbox_image}.")
+    with contextlib.closing(sandbox_for(given)) as docker, contextlib.suppress(ClawlineError):
+        await docker.identity(given.sandbox_image)
+        return "docker"
+    tell("Docker cannot run it, so the demo uses bubblewrap (SANDBOXED_BWRAP).")
+    return "bwrap"
+
+
+async def _sample_repository(repo: Path) -> Path:
+    shutil.copytree(_HERE / "sample", repo, ignore=shutil.ignore_patterns("__pycache__"))
+    for command in (
+        "init --template= --initial-branch=main",
+        "config user.name 'Clawline demo'",
+        "config user.email demo@clawline.invalid",
+        "add --all",
+        "commit --message 'Add up a basket'",
+    ):
+        await git(*shlex.split(command), cwd=repo, env={"GIT_CONFIG_GLOBAL": os.devnull})
+    return repo

@@ -1,0 +1,60 @@
+"""The `command` runtime: any program, in the sandbox, with the brief on its standard input."""
+
+import json
+
+from clawline_agent_runner.runtime import Prompt, Reply, rules_of
+from clawline_shared.bus import subjects
+from clawline_shared.bus.connection import Bus
+from clawline_shared.contracts.jobs import AgentCommand, CommandEnded, Ending
+from clawline_shared.layout import INPUT
+from clawline_shared.text import one_line
+
+_NOT_RUNNABLE = (126, 127)
+
+
+class CommandRuntime:
+    def __init__(self, bus: Bus) -> None:
+        self._bus = bus
+
+    async def drive(self, prompt: Prompt) -> Reply:
+        turn, folder = prompt.turn, prompt.folder
+        # A program keeps no session, so a repair turn gets the whole brief again.
+        brief = folder.artifacts / "brief-1.md"
+        parts = [rules_of(prompt.agent), brief.read_text("utf-8")]
+        parts += [prompt.text] if turn.repair else []
+        folder.give("prompt.md", "\n\n".join(parts))
+        task = {
+            "agent": prompt.agent,
+            "duty": turn.assignment.duty,
+            "phase": turn.phase,
+            "title": turn.title,
+            "attempt": turn.attempt,
+            "turn": turn.number,
+            "repair": turn.repair,
+        }
+        folder.give("task.json", json.dumps(task))
+        ended = await self._bus.ask(
+            subjects.shell(self._bus.node, "agent"),
+            AgentCommand(ticket=prompt.ticket, prompt_file=f"{INPUT}/prompt.md"),
+            CommandEnded,
+            timeout=prompt.lease.seconds_left + 30,
+        )
+        (folder.artifacts / f"output-{turn.number}.log").write_text(ended.output, "utf-8")
+        if ended.timed_out:
+            return Reply(Ending.DEADLINE)
+        if not ended.exit_code:
+            return Reply(Ending.FINISHED)
+        detail = f"CLAWLINE_AGENT_COMMAND exited with {ended.exit_code}: "
+        detail += one_line(ended.output[-400:], 400)
+        return Reply(
+            Ending.UNAVAILABLE if ended.exit_code in _NOT_RUNNABLE else Ending.CRASHED, detail
+        )
+
+    async def last_words(self, session: str) -> str:
+        return ""
+
+    async def retire(self, session: str) -> None:
+        """A program has no session. Closing its ticket has ended it."""
+
+    async def close(self) -> None:
+        """It holds nothing open."""

@@ -1,0 +1,78 @@
+"""A run's folder: set up for the agent, and afterwards committed by the host."""
+
+import asyncio
+import contextlib
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from clawline_agent_runner.repositories import commit_tree
+from clawline_shared.contracts.jobs import Turn
+from clawline_shared.contracts.outputs import QUESTION
+from clawline_shared.files import remove_tree
+from clawline_shared.git import Mirror, decode
+from clawline_shared.layout import INPUT, REPO, STAGING
+
+
+@dataclass(frozen=True)
+class RunFolder:
+    path: Path
+    artifacts: Path
+    mirror: Mirror
+
+    @property
+    def _index(self) -> Path:
+        """The host's own index of `repo/`, out of the agent's reach."""
+        return self.artifacts / "index"
+
+    @property
+    def has_question(self) -> bool:
+        return os.path.lexists(self.path / STAGING / QUESTION)
+
+    async def create(self, commit: str) -> None:
+        await self.mirror.check_out(commit, self.path / REPO, self._index)
+        (self.path / INPUT).mkdir()
+        (self.path / STAGING).mkdir()
+
+    def withdraw_question(self) -> None:
+        """A question of an earlier turn must not hide this turn's result."""
+        _delete(self.path / STAGING / QUESTION)
+
+    def give(self, name: str, text: str) -> None:
+        (self.path / INPUT / name).write_bytes(text.encode(errors="replace"))
+
+    async def commit(self, turn: Turn, ref: str) -> str | None:
+        """One commit of all that differs from the task's start. None if nothing does."""
+        repo, parent = self.path / REPO, turn.assignment.commit
+        await asyncio.to_thread(_remove_inner_repositories, repo)
+        await self.mirror.on_folder(repo, self._index, "add", "--all")
+        tree = decode(await self.mirror.on_folder(repo, self._index, "write-tree"))
+        earlier = [f"{commit}^{{tree}}" for commit in (parent, turn.progress or parent)]
+        parent_tree, progress_tree = decode(await self.mirror.git("rev-parse", *earlier)).split()
+        if tree == parent_tree:
+            return None
+        if tree == progress_tree:
+            return turn.progress
+        return await commit_tree(self.mirror, tree, parent, f"{turn.title}\n", turn.author, ref)
+
+    async def remove(self) -> None:
+        await asyncio.to_thread(remove_tree, self.path)
+        self._index.unlink(missing_ok=True)
+        for parent in self.path.parents[:2]:
+            with contextlib.suppress(OSError):  # Another run is still in it.
+                parent.rmdir()
+
+
+def _remove_inner_repositories(repo: Path) -> None:
+    """Git would read the config of a repository that an agent made, and commit it as a link."""
+    for parent, folders, files in os.walk(repo):
+        if ".git" in folders + files and parent != str(repo):
+            _delete(Path(parent, ".git"))
+        folders[:] = [name for name in folders if name != ".git"]
+
+
+def _delete(path: Path) -> None:
+    if path.is_dir() and not path.is_symlink():
+        remove_tree(path)
+    else:
+        path.unlink(missing_ok=True)

@@ -1,0 +1,122 @@
+"""How a repository is set up and tested: from `clawline.toml`, or else from its layout."""
+
+import re
+import shlex
+import tomllib
+from pathlib import PurePosixPath
+from typing import Annotated, Any
+
+from pathspec import GitIgnoreSpec
+from pydantic import AfterValidator, ConfigDict, Field, ValidationError
+
+from clawline_shared.contracts.core import Record
+from clawline_shared.contracts.evidence import Project
+from clawline_shared.errors import ClawlineError, explain
+from clawline_shared.git import Mirror
+from clawline_shared.path_kinds import PROJECT_FILE, is_test
+
+_FILE_LIMIT = 100_000
+_REQUIREMENTS = re.compile(
+    r"((dev|tests?)[-_])?requirements([-_/](base|dev|tests?|testing))?\.txt|tests?/requirements\.txt"
+)
+_TEST_GROUPS = ("test", "tests", "testing", "dev")
+_PYTHON_TOOL = re.compile(r"\b(pip3?|python3?|pytest|uv|poetry)\b")
+
+
+def _inside(path: str) -> str:
+    parsed = PurePosixPath(path)
+    if parsed.is_absolute() or ".." in parsed.parts or not parsed.parts:
+        raise ValueError("give a path inside the repository")
+    return path
+
+
+def _patterns(lines: list[str]) -> list[str]:
+    GitIgnoreSpec.from_lines(lines)
+    return lines
+
+
+_Patterns = Annotated[list[str], AfterValidator(_patterns)]
+
+
+class ProjectFile(Record):
+    """`clawline.toml`, at the root of a target repository."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    test: str | None = Field(None, pattern=r"\S", description="The test command")
+    setup: str | None = Field(None, description="Installs dependencies. Empty means none")
+    image: str | None = Field(None, description="The Docker image")
+    junit: Annotated[str, AfterValidator(_inside)] | None = Field(
+        None, description="A glob of the JUnit reports that the test command writes"
+    )
+    protected: _Patterns = Field([], description="Paths that agents may not change")
+    secret_fixtures: _Patterns = Field([], description="Paths that may hold fake credentials")
+
+
+def parse_project_file(raw: bytes) -> ProjectFile:
+    try:
+        if len(raw) > _FILE_LIMIT:
+            raise ValueError(f"it is over the limit of {_FILE_LIMIT:,} bytes")
+        table = tomllib.loads(raw.decode("utf-8-sig"))
+        return ProjectFile.model_validate({key.lower(): value for key, value in table.items()})
+    except ValidationError as error:
+        cause = f"{explain(error)} Its keys are {', '.join(ProjectFile.model_fields)}"
+    except UnicodeDecodeError:
+        cause = "it is not UTF-8"
+    except (ValueError, RecursionError) as error:
+        cause = str(error)
+    raise ClawlineError(
+        "BAD_PROJECT_FILE", f"{PROJECT_FILE}: {cause}. Correct it, commit, and resume."
+    )
+
+
+async def read_project(mirror: Mirror, commit: str, test_command: str | None) -> Project:
+    """Read from the base commit, so that no agent can weaken it."""
+    paths = {entry.path for entry in await mirror.entries(commit)}
+    name = next((path for path in sorted(paths) if path.lower() == PROJECT_FILE), PROJECT_FILE)
+    given = parse_project_file(await mirror.read(commit, name) or b"")
+    packaged = bool(paths & {"pyproject.toml", "setup.py"}) or any(
+        map(_REQUIREMENTS.fullmatch, paths)
+    )
+    has_python_tests = any(path.endswith(".py") and is_test(path) for path in paths)
+
+    test = test_command or given.test
+    if not test and (packaged or has_python_tests):
+        test = "python -m pytest"
+    if not test:
+        raise ClawlineError(
+            "NO_TEST_COMMAND",
+            "The repository's layout is not recognised. Run again with --test-command, "
+            f"or commit a {PROJECT_FILE} that sets `test`, and resume.",
+        )
+    setup = given.setup
+    if setup is None and ("pytest" in test or (packaged and _PYTHON_TOOL.search(test))):
+        setup = _python_setup(paths, await mirror.read(commit, "pyproject.toml") or b"")
+    return Project(
+        **given.model_dump(exclude={"test", "setup"}),
+        test=test,
+        setup=(setup or "").strip() or None,
+        python=bool(_PYTHON_TOOL.search(f"{setup} {test}")),
+    )
+
+
+def _python_setup(paths: set[str], pyproject: bytes) -> str:
+    try:
+        table = tomllib.loads(pyproject.decode("utf-8-sig"))
+    except ValueError as error:
+        raise ClawlineError("BAD_PROJECT_FILE", f"pyproject.toml is not valid: {error}.") from None
+    wanted = ["pytest"]
+    for path in sorted(filter(_REQUIREMENTS.fullmatch, paths)):
+        wanted += ["-r", path]
+    groups: dict[str, Any] = table.get("dependency-groups", {})
+    wanted += [each for each in _for_tests(groups) if isinstance(each, str)]
+    if "setup.py" in paths or {"project", "build-system"} & table.keys():
+        extras = table.get("project", {}).get("optional-dependencies", {})
+        extra = next((f"[{name}]" for name in _TEST_GROUPS if name in extras), "")
+        # Editable, so that the cache points at the commit under test and holds no copy of it.
+        wanted += ["-e", f".{extra}"]
+    return f"pip install --quiet {shlex.join(wanted)}"
+
+
+def _for_tests(groups: dict[str, Any]) -> list[Any]:
+    return next((groups[name] for name in _TEST_GROUPS if name in groups), [])

@@ -1,0 +1,61 @@
+"""A bounded map of a repository, so that an agent spends few turns searching."""
+
+import math
+import re
+from collections import Counter, defaultdict
+
+_WORD = re.compile(r"[A-Z]?[a-z]{3,}|[A-Z]{3,}(?![a-z])")
+
+
+def repository_map(paths: list[str], task: str, limit: int) -> str:
+    """Every file if they fit. Otherwise the folders, and the files named most like the task."""
+    if len(whole := _by_folder(paths)) <= limit:
+        return whole
+    sizes = Counter(
+        "/".join(parts[:depth]) + "/"
+        for parts in (path.split("/")[:-1] for path in paths)
+        for depth in range(1, min(len(parts), 3) + 1)
+    )
+    shallow_first = sorted(sizes, key=lambda folder: (folder.count("/"), -sizes[folder]))
+    folders = _fitting([f"{folder} ({sizes[folder]})" for folder in shallow_first], limit // 3)
+    top = _fitting([path for path in paths if "/" not in path], limit // 8)
+    related = _fitting(_most_related(paths, task), limit // 2 - 100)
+    return "\n".join(
+        [
+            f"{len(paths):,} files. Folders, with their file counts:",
+            *sorted(folders),
+            "Top-level files, and those named like the task:",
+            _by_folder(sorted({*top, *related})),
+        ]
+    )
+
+
+def _by_folder(paths: list[str]) -> str:
+    names: dict[str, list[str]] = defaultdict(list)
+    for path in paths:
+        folder, _, name = path.rpartition("/")
+        names[folder].append(name)
+    return "\n".join(f"{folder or '.'}/: {' '.join(each)}" for folder, each in names.items())
+
+
+def _most_related(paths: list[str], task: str) -> list[str]:
+    """A word that few paths share with the task says more than one that many do."""
+    wanted = _words(task)
+    shared = {path: words for path in paths if (words := _words(path) & wanted)}
+    frequency = Counter(word for words in shared.values() for word in words)
+    weight = {word: math.log(len(paths) / count) for word, count in frequency.items()}
+    return sorted(shared, key=lambda path: (-sum(map(weight.__getitem__, shared[path])), len(path)))
+
+
+def _words(text: str) -> set[str]:
+    return {word.lower().removesuffix("s") for word in _WORD.findall(text)}
+
+
+def _fitting(lines: list[str], limit: int) -> list[str]:
+    kept = []
+    for line in lines:
+        limit -= len(line) + 3
+        if limit < 0:
+            break
+        kept.append(line)
+    return kept

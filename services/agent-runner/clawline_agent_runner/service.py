@@ -1,0 +1,40 @@
+"""Binds the agent-runner's subjects to its handlers."""
+
+import asyncio
+from collections.abc import Callable
+
+from clawline_agent_runner.command_runtime import CommandRuntime
+from clawline_agent_runner.openclaw.runtime import OpenClawRuntime
+from clawline_agent_runner.repositories import Repositories
+from clawline_agent_runner.runtime import Runtime
+from clawline_agent_runner.turns import Turns
+from clawline_shared.bus import subjects
+from clawline_shared.bus.connection import connect
+from clawline_shared.bus.worker import Handler, Worker
+from clawline_shared.contracts.jobs import CommitCheck
+from clawline_shared.settings import Settings
+
+_GIT_SLOTS = 4
+
+
+async def serve(settings: Settings, ready: Callable[[], None]) -> None:
+    async with connect(settings, subjects.User.AGENT_RUNNER) as bus:
+        by_command = settings.agent_runtime == "command"
+        runtime: Runtime = CommandRuntime(bus) if by_command else OpenClawRuntime(settings)
+        turns, repositories = Turns(settings, bus, runtime), Repositories(settings.layout)
+        handlers: dict[str, tuple[Handler, int]] = {
+            "turn": (turns.take, settings.agent_slots),
+            "close": (turns.close, settings.agent_slots),
+            "pin": (repositories.pin, _GIT_SLOTS),
+            "merge": (repositories.merge, _GIT_SLOTS),
+            "cite": (repositories.cite, _GIT_SLOTS),
+            "deliver": (repositories.deliver, _GIT_SLOTS),
+        }
+        await bus.answer(subjects.commit_check(bus.node), CommitCheck, repositories.check)
+        try:
+            async with asyncio.TaskGroup() as group:
+                for kind, (handler, slots) in handlers.items():
+                    group.create_task(Worker(bus, kind, handler, slots=slots).run())
+                ready()
+        finally:
+            await runtime.close()

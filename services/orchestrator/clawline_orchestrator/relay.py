@@ -1,0 +1,76 @@
+"""Carries committed jobs and events from `control.db` to JetStream."""
+
+import asyncio
+import secrets
+from collections.abc import Awaitable, Callable
+from typing import NoReturn
+
+import nats.errors
+
+from clawline_orchestrator.store import Store
+from clawline_shared.bus import streams, subjects
+from clawline_shared.bus.connection import RETRY_SECONDS, Bus
+from clawline_shared.logs import log
+
+
+class Relay:
+    """After any doubt about NATS it starts over, so that a lost message is always sent again."""
+
+    def __init__(self, bus: Bus, store: Store) -> None:
+        self._bus = bus
+        self._store = store
+        self._jobs_waiting = asyncio.Event()
+        self._events_waiting = asyncio.Event()
+        self._reconnected = asyncio.Event()
+        bus.on_reconnect.append(self._reconnected.set)
+
+    def wake(self) -> None:
+        self._jobs_waiting.set()
+        self._events_waiting.set()
+
+    async def run(self) -> NoReturn:
+        while True:
+            self._reconnected.clear()
+            try:
+                await streams.declare(self._bus)
+                published = await streams.last_event_position(self._bus)
+                async with asyncio.TaskGroup() as group:
+                    pumps = [
+                        group.create_task(_pump(self._jobs_waiting, self._send_jobs, 0)),
+                        group.create_task(
+                            _pump(self._events_waiting, self._send_events, published)
+                        ),
+                    ]
+                    await self._reconnected.wait()
+                    for pump in pumps:
+                        pump.cancel()
+            except* (nats.errors.Error, TimeoutError) as errors:
+                log().warning("relay.interrupted", error=repr(errors.exceptions[0]))
+                await asyncio.sleep(RETRY_SECONDS)
+
+    async def _send_jobs(self, position: int) -> int:
+        for job in self._store.queued_after(position):
+            # A resend under the old id would be dropped. The claim is what stops duplicates.
+            unique = f"{job.id}-{secrets.token_hex(4)}"
+            await self._bus.store(job.subject, job.body.encode(), unique=unique)
+            position = job.position
+        return position
+
+    async def _send_events(self, position: int) -> int:
+        for event in self._store.events_after(position):
+            subject = subjects.event(event.workflow, event.name)
+            event_id = f"{event.workflow}-{event.sequence}"
+            await streams.publish_event(self._bus, event.position, subject, event_id, event.body)
+            position = event.position
+        return position
+
+
+async def _pump(
+    waiting: asyncio.Event, send: Callable[[int], Awaitable[int]], position: int
+) -> NoReturn:
+    while True:
+        waiting.clear()
+        reached = await send(position)
+        if reached == position:
+            await waiting.wait()
+        position = reached

@@ -1,0 +1,252 @@
+"""Code builds every task: what is to be done, on which commit, and with what to read."""
+
+from clawline_orchestrator import gates
+from clawline_orchestrator.facts import Facts
+from clawline_orchestrator.steps import NewTask
+from clawline_shared.contracts.core import Phase
+from clawline_shared.contracts.evidence import TestEvidence
+from clawline_shared.contracts.jobs import Assignment, Cite, Deliver, Merge, Pin, Section, Test
+from clawline_shared.contracts.outputs import PLAN, RESULT, Duty, PlannedTask
+from clawline_shared.contracts.report import CriterionResult
+from clawline_shared.text import abridge, listed, one_line
+
+# The keys of the tasks that a phase has only one of.
+PIN, AGENT, TESTS, CITE, DELIVER = "pin", "agent", "tests", "cite", "deliver"
+
+_TITLE_LIMIT = 72
+_ARTIFACTS = {
+    "requirements.json": ("Requirements", Duty.REQUIREMENTS, RESULT),
+    "design.json": ("Design", Duty.DESIGN, RESULT),
+    "plan.jsonl": ("Planned tasks", Duty.DESIGN, PLAN),
+    "review.json": ("The last review", Duty.REVIEW, RESULT),
+    "coverage.json": ("Tests named for each criterion", Duty.TESTING, RESULT),
+}
+
+
+def title_of(request: str) -> str:
+    return one_line(request.strip().partition("\n")[0].lstrip("# "), _TITLE_LIMIT)
+
+
+def pin(facts: Facts) -> NewTask:
+    workflow = facts.workflow
+    work = Pin(
+        path=workflow.path,
+        base=workflow.base_ref,
+        branch=workflow.branch,
+        test_command=workflow.test_command,
+    )
+    return NewTask(PIN, "Pin the base commit", work)
+
+
+def baseline(facts: Facts) -> NewTask:
+    work = Test(commit=facts.base, environment=facts.test_environment)
+    return NewTask(TESTS, "Run the baseline tests", work)
+
+
+def tests(facts: Facts, *, try_on_base: bool) -> NewTask:
+    results = facts.baseline.results if facts.baseline else None
+    work = Test(
+        commit=facts.candidate,
+        environment=facts.test_environment,
+        base=facts.base,
+        baseline=results.cases if results else None,
+        named=[name for names in facts.coverage.values() for name in names],
+        try_on_base=try_on_base,
+    )
+    return NewTask(TESTS, "Run the tests", work)
+
+
+def merge_key(key: str) -> str:
+    return f"merge {key}"
+
+
+def merge(facts: Facts, key: str, commit: str) -> NewTask:
+    work = Merge(base=facts.base, onto=facts.candidate, commit=commit, project=facts.pinned.project)
+    return NewTask(merge_key(key), f'Merge "{facts.visit[key].title}"', work)
+
+
+def cite(facts: Facts) -> NewTask:
+    approved = [each for each in facts.reviews if each.approved]
+    latest = {each.criterion: each for one in approved for each in one.review.citations}
+    work = Cite(commit=facts.candidate, citations=list(latest.values()))
+    return NewTask(CITE, "Check the reviewer's citations", work)
+
+
+def deliver(facts: Facts) -> NewTask:
+    work = Deliver(path=facts.workflow.path, branch=facts.workflow.branch, commit=facts.candidate)
+    return NewTask(DELIVER, "Create the branch", work)
+
+
+def requirements(facts: Facts) -> NewTask:
+    return _assign(
+        facts,
+        Duty.REQUIREMENTS,
+        "Write the acceptance criteria",
+        "Turn the request into acceptance criteria.",
+        _artifacts(facts, "requirements.json"),
+    )
+
+
+def design(facts: Facts) -> NewTask:
+    return _assign(
+        facts,
+        Duty.DESIGN,
+        "Design the change",
+        "Design the change, and split it into tasks that together cover every criterion.",
+        [*_artifacts(facts, "requirements.json", "design.json", "plan.jsonl"), *_change(facts)],
+    )
+
+
+def whole_request(facts: Facts) -> NewTask:
+    """The fast flow's only development task."""
+    return _assign(
+        facts,
+        Duty.DEVELOPMENT,
+        title_of(facts.workflow.request),
+        "Carry out the request, and add tests that show it. Nobody else will write any.",
+        [],
+    )
+
+
+def planned(facts: Facts, key: str, task: PlannedTask, conflict: tuple[str, str] | None) -> NewTask:
+    instructions = (
+        f"Carry out task {task.id} only; other tasks are in other hands. "
+        f"It serves {listed(task.criteria, 50) or 'the design'}.\n\n{task.instructions}"
+    )
+    sections = _artifacts(facts, "requirements.json", "design.json")
+    if conflict:
+        title = "An earlier solution, which conflicts with work merged since. Redo it on this tree"
+        sections.insert(0, Section(title=title, filename="conflict.diff", diff=conflict))
+    title = one_line(task.title, _TITLE_LIMIT)
+    return _assign(facts, Duty.DEVELOPMENT, title, instructions, sections, key=key)
+
+
+def rework(facts: Facts) -> NewTask:
+    setback = facts.workflow.setback
+    return _assign(
+        facts,
+        Duty.DEVELOPMENT,
+        one_line(f"Fix: {setback.reason}" if setback else "Fix the change", _TITLE_LIMIT),
+        "The change came back. Mend the cause, and keep the rest working.",
+        [*_artifacts(facts, "requirements.json", "design.json"), *_change(facts)],
+    )
+
+
+def review(facts: Facts) -> NewTask:
+    since, candidate = facts.reviewed_up_to, facts.candidate
+    sections = [
+        Section(title="The diff to review", filename="review.diff", diff=(since, candidate)),
+        *_observed(facts),
+        *_artifacts(facts, "requirements.json", "design.json", "review.json"),
+    ]
+    if since != facts.base:
+        approved = (facts.base, since)
+        sections.append(Section(title="Already approved", filename="approved.diff", diff=approved))
+    if facts.workflow.phase is Phase.TEST_CODE_REVIEW:
+        title = "Review the tests"
+        instructions = "Review the tests. Does each named test really show its criterion?"
+        sections[1:1] = _artifacts(facts, "coverage.json")
+    else:
+        title, instructions = "Review the change", "Review the change against what was asked."
+        if facts.criteria:
+            instructions += " Acceptance tests are added next, so their absence is no finding."
+    return _assign(facts, Duty.REVIEW, title, instructions, sections, since=since)
+
+
+def testing(facts: Facts) -> NewTask:
+    return _assign(
+        facts,
+        Duty.TESTING,
+        one_line(f"Test: {title_of(facts.workflow.request)}", _TITLE_LIMIT),
+        "Add the tests that are missing, and name the tests that show each criterion.",
+        [*_artifacts(facts, "requirements.json", "design.json", "coverage.json"), *_change(facts)],
+    )
+
+
+def triage(facts: Facts) -> NewTask:
+    return _assign(
+        facts,
+        Duty.TRIAGE,
+        "Find the cause",
+        "Change nothing. Find the cause, and name the phase that must mend it: DEVELOPER_REWORK "
+        "for wrong code, TESTING for a wrong test, ARCHITECTURE for a design that cannot work, "
+        "REQUIREMENTS for a wrong criterion, or UNKNOWN to ask a person.",
+        [*_artifacts(facts, "requirements.json", "design.json"), *_change(facts)],
+    )
+
+
+def release(facts: Facts) -> NewTask:
+    results = "\n".join(map(describe_criterion, gates.criterion_results(facts)))
+    return _assign(
+        facts,
+        Duty.RELEASE,
+        "Decide on the release",
+        "Decide whether this change is fit to hand over, and write its notes and rollback plan.",
+        [
+            text_section("The criteria, as the host checked them", "criteria.txt", results),
+            *_observed(facts),
+            *_artifacts(facts, "design.json", "review.json"),
+            *_change(facts),
+        ],
+    )
+
+
+def describe_criterion(result: CriterionResult) -> str:
+    tests = [f"{name} {status or ''}".strip() for name, status in result.tests.items()]
+    if result.citation:
+        tests.append(f"{result.citation.file}:{result.citation.line}")
+    lacking = "no citation" if result.criterion.verify == "review" else "no test named"
+    evidence = listed(tests) or lacking
+    return f"{result.criterion.id} {result.proof} ({evidence}): {one_line(result.criterion.text)}"
+
+
+def text_section(title: str, filename: str, text: str) -> Section:
+    return Section(title=title, filename=filename, text=abridge(text, 30_000))
+
+
+def log_section(run: TestEvidence) -> Section:
+    return Section(title="The host's test log", filename="tests.log", blob=run.log)
+
+
+def _assign(
+    facts: Facts,
+    duty: Duty,
+    title: str,
+    instructions: str,
+    sections: list[Section],
+    *,
+    key: str = AGENT,
+    since: str | None = None,
+) -> NewTask:
+    if setback := facts.workflow.setback:
+        why = text_section("Why this came back", "setback.txt", setback.reason)
+        sections = [why, *setback.sections, *sections]
+    work = Assignment(
+        duty=duty, instructions=instructions, commit=facts.candidate, since=since, sections=sections
+    )
+    return NewTask(key, title, work)
+
+
+def _artifacts(facts: Facts, *filenames: str) -> list[Section]:
+    sections = []
+    for filename in filenames:
+        title, duty, name = _ARTIFACTS[filename]
+        if (task := facts.latest(duty)) and name in task.artifacts:
+            sections.append(Section(title=title, filename=filename, blob=task.artifacts[name]))
+    return sections
+
+
+def _change(facts: Facts) -> list[Section]:
+    diff = (facts.base, facts.candidate)
+    section = Section(title="The change so far", filename="change.diff", diff=diff)
+    return [section] if facts.diff.file_count else []
+
+
+def _observed(facts: Facts) -> list[Section]:
+    if not (run := facts.evidence):
+        return []
+    lines = [gates.describe_tests(run)]
+    if run.results and run.fail_without_change is not None:
+        pass_anyway = sorted(set(run.results.added) - set(run.fail_without_change))
+        lines.append(f"New tests that pass without the change: {listed(pass_anyway) or 'none'}")
+    return [text_section("The host's test run of this commit", "tests.txt", "\n".join(lines))]

@@ -1,0 +1,87 @@
+"""What a sandbox is asked to do, and what it reports."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from clawline_shared.contracts.evidence import SandboxFacts
+from clawline_shared.errors import ClawlineError
+from clawline_shared.layout import REPO
+
+WORK = "/work"
+REPO_INSIDE = f"{WORK}/{REPO}"
+HOME_INSIDE = "/home/sandbox"
+NOBODY = 65534
+
+_HEAD_BYTES = 256 * 1024
+_TAIL_BYTES = 768 * 1024
+
+
+@dataclass(frozen=True)
+class Mount:
+    source: Path
+    target: str
+    writable: bool = False
+
+
+@dataclass(frozen=True)
+class Command:
+    script: str
+    image: str
+    seconds: float
+    mounts: list[Mount] = field(default_factory=list)
+    variables: dict[str, str] = field(default_factory=dict)
+    network: bool = False
+
+
+@dataclass(frozen=True)
+class Finished:
+    exit_code: int
+    timed_out: bool
+    output: bytes
+    facts: SandboxFacts
+
+    @property
+    def text(self) -> str:
+        return self.output.decode(errors="replace")
+
+
+class Sandbox(Protocol):
+    async def identity(self, image: str) -> str:
+        """Name the programs inside, for cache keys. Raise if the sandbox cannot run."""
+
+    async def run(self, command: Command) -> Finished:
+        """Run a shell script in the repository. No process of it outlives the call."""
+
+    async def sweep(self) -> None:
+        """Remove what a killed test-runner left running."""
+
+    def close(self) -> None: ...
+
+
+class UnavailableError(ClawlineError):
+    def __init__(self, message: str) -> None:
+        super().__init__("SANDBOX_UNAVAILABLE", message)
+
+
+class CappedOutput:
+    """Keeps the start and the end of any amount of output."""
+
+    def __init__(self) -> None:
+        self._kept = bytearray()
+        self._dropped = 0
+
+    def add(self, chunk: bytes) -> None:
+        self._kept += chunk
+        if len(self._kept) > _HEAD_BYTES + 2 * _TAIL_BYTES:
+            self._trim()
+
+    def value(self) -> bytes:
+        self._trim()
+        gap = f"\n[… {self._dropped:,} bytes left out …]\n".encode() if self._dropped else b""
+        return bytes(self._kept[:_HEAD_BYTES] + gap + self._kept[_HEAD_BYTES:])
+
+    def _trim(self) -> None:
+        excess = max(0, len(self._kept) - _HEAD_BYTES - _TAIL_BYTES)
+        del self._kept[_HEAD_BYTES : _HEAD_BYTES + excess]
+        self._dropped += excess

@@ -1,0 +1,135 @@
+"""The agents' shell. A ticket selects one run's folder, and works only while its turn lasts."""
+
+import asyncio
+import hashlib
+import time
+from collections import defaultdict
+from pathlib import Path
+
+from clawline_shared.contracts.jobs import AgentCommand, CommandEnded, Done, ShellClose, ShellGrant
+from clawline_shared.errors import ClawlineError
+from clawline_shared.files import write_atomically
+from clawline_shared.layout import INPUT, REPO, STAGING
+from clawline_shared.redaction import MASK, mask_secrets
+from clawline_shared.settings import Settings
+from clawline_shared.text import abridge
+from clawline_test_runner.sandbox import WORK, Finished, Mount
+from clawline_test_runner.workbench import Workbench
+
+OUTPUT_LIMIT = 12_000
+# Linux refuses a longer argument.
+_SCRIPT_LIMIT = 100_000
+_AGENT_INSIDE = "/agent"
+
+
+class Shell:
+    def __init__(self, settings: Settings, workbench: Workbench) -> None:
+        self._settings = settings
+        self._workbench = workbench
+        self._running: dict[str, set[asyncio.Task[Finished]]] = defaultdict(set)
+
+    async def open(self, grant: ShellGrant) -> Done:
+        """Fails if there is no sandbox, so that no token is spent without one."""
+        await self._workbench.bench(grant.repository, grant.environment)
+        # On disk, so that an agent's shell survives a restart of this service.
+        write_atomically(self._file(grant.ticket), grant.but(ticket="").model_dump_json().encode())
+        return Done()
+
+    async def close(self, closing: ShellClose) -> Done:
+        """Returns once nothing runs under the ticket. Only then may the host read the folder."""
+        self._file(closing.ticket).unlink(missing_ok=True)
+        running = self._running.pop(closing.ticket, set())
+        for task in running:
+            task.cancel()
+        await asyncio.gather(*running, return_exceptions=True)
+        return Done()
+
+    async def run(self, ticket: str, script: str) -> str:
+        """One call of the `run` tool."""
+        if "\0" in script or len(script.encode(errors="replace")) > _SCRIPT_LIMIT:
+            raise ClawlineError("BAD_COMMAND", "The command is too long, or holds a NUL byte.")
+        finished = await self._start(ticket.strip(), script, self._settings.test_seconds)
+        text = abridge(finished.text, OUTPUT_LIMIT)
+        if len(finished.text) > OUTPUT_LIMIT:
+            text += "\n[To see the rest, narrow the command with grep, head or sed -n.]"
+        ending = "stopped at the deadline" if finished.timed_out else f"exit {finished.exit_code}"
+        return f"{text.rstrip()}\n[{ending}]".lstrip("\n")
+
+    async def run_agent(self, asked: AgentCommand) -> CommandEnded:
+        """The `command` runtime. Its program, variables and network are the user's settings."""
+        settings = self._settings
+        if not settings.agent_command:
+            raise ClawlineError("BAD_SETTING", "The command runtime needs CLAWLINE_AGENT_COMMAND.")
+        known = settings.variables()
+        granted = {name: known.get(name.upper(), "") for name in settings.agent_variables}
+        if unset := [name for name, value in granted.items() if not value]:
+            raise ClawlineError(
+                "BAD_SETTING", f"CLAWLINE_AGENT_VARIABLES names {unset[0]}, which is not set."
+            )
+        mounts = []
+        if settings.agent_mount:
+            if not (source := settings.resolve(settings.agent_mount)).exists():
+                raise ClawlineError("BAD_SETTING", f"CLAWLINE_AGENT_MOUNT: {source} is missing.")
+            mounts.append(Mount(source, _AGENT_INSIDE))
+        finished = await self._start(
+            asked.ticket,
+            f'cd {WORK} && exec < "$CLAWLINE_PROMPT" && {settings.agent_command}',
+            float("inf"),
+            mounts,
+            {**granted, "CLAWLINE_PROMPT": f"{WORK}/{asked.prompt_file}"},
+            network=settings.agent_network,
+        )
+        output = finished.text
+        for value in granted.values():
+            output = output.replace(value, MASK)
+        return CommandEnded(
+            exit_code=finished.exit_code,
+            timed_out=finished.timed_out,
+            output=mask_secrets(output[-OUTPUT_LIMIT:]),
+        )
+
+    async def _start(
+        self,
+        ticket: str,
+        script: str,
+        seconds: float,
+        mounts: list[Mount] | None = None,
+        variables: dict[str, str] | None = None,
+        *,
+        network: bool = False,
+    ) -> Finished:
+        grant = self._grant(ticket)
+        folder = self._settings.layout.worktree(*grant.scope.parts)
+        # Mounted one by one, so that none of the three can be swapped for a link to the host.
+        own = [
+            Mount(folder / name, f"{WORK}/{name}", writable)
+            for name, writable in ((REPO, grant.writes), (INPUT, False), (STAGING, True))
+        ]
+
+        async def run() -> Finished:
+            bench = await self._workbench.bench(grant.repository, grant.environment)
+            left = min(seconds, grant.expires_at - time.time())
+            every = own + (mounts or [])
+            return await bench.run(script, every, left, variables=variables, network=network)
+
+        running, task = self._running[ticket], asyncio.create_task(run())
+        running.add(task)
+        task.add_done_callback(running.discard)
+        try:
+            await asyncio.wait([task])
+        finally:
+            task.cancel()
+        if task.cancelled():
+            raise ClawlineError("BAD_TICKET", "The turn has ended.")
+        return task.result()
+
+    def _grant(self, ticket: str) -> ShellGrant:
+        path = self._file(ticket)
+        grant = ShellGrant.model_validate_json(path.read_bytes()) if path.exists() else None
+        if not grant or grant.expires_at < time.time():
+            raise ClawlineError("BAD_TICKET", "This ticket is not valid. Copy it from your task.")
+        return grant
+
+    def _file(self, ticket: str) -> Path:
+        name = hashlib.sha256(ticket.encode(errors="replace")).hexdigest()
+        return self._settings.layout.sandbox / "tickets" / name

@@ -1,0 +1,1 @@
+"""NATS: subjects and permissions, the connection, and leased work."""

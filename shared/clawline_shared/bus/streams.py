@@ -1,0 +1,70 @@
+"""Creating JetStream's streams and consumers, and reading the event stream."""
+
+import asyncio
+import contextlib
+from collections.abc import AsyncGenerator
+
+import nats.errors
+from nats.js.api import AckPolicy, ConsumerConfig, DeliverPolicy, RetentionPolicy, StreamConfig
+
+from clawline_shared.bus import subjects
+from clawline_shared.bus.connection import RETRY_SECONDS, Bus
+from clawline_shared.contracts.events import Event
+
+ACK_WAIT_SECONDS = 6
+_POSITION_HEADER = "position"
+
+
+async def declare(bus: Bus) -> None:
+    """Create what is missing. Workers may not create consumers, so theirs are made here too."""
+    for name, subject in subjects.STREAM_SUBJECTS.items():
+        queue = name == subjects.WORK_STREAM
+        retention = RetentionPolicy.WORK_QUEUE if queue else RetentionPolicy.LIMITS
+        await bus.streams.add_stream(StreamConfig(name, subjects=[subject], retention=retention))
+    for kind in subjects.WORKER_OF:
+        for node in (bus.node, subjects.ANY_NODE):
+            config = ConsumerConfig(
+                durable_name=subjects.work_consumer(kind, node),
+                filter_subject=subjects.work(kind, node),
+                ack_wait=ACK_WAIT_SECONDS,
+            )
+            await bus.streams.add_consumer(subjects.WORK_STREAM, config)
+
+
+async def publish_event(bus: Bus, position: int, subject: str, event_id: str, body: str) -> None:
+    await bus.store(subject, body.encode(), unique=event_id, **{_POSITION_HEADER: str(position)})
+
+
+async def last_event_position(bus: Bus) -> int:
+    """How far the stream has got in the event log. The stream is its own cursor."""
+    state = (await bus.streams.stream_info(subjects.EVENT_STREAM)).state
+    if not state.messages:
+        return 0
+    message = await bus.streams.get_msg(subjects.EVENT_STREAM, state.last_seq)
+    return int((message.headers or {})[_POSITION_HEADER])
+
+
+async def follow_events(bus: Bus, workflow: str) -> AsyncGenerator[Event, None]:
+    """Yield a workflow's events from its first, each once, across restarts of NATS."""
+    config = ConsumerConfig(
+        filter_subject=subjects.event(workflow, ">"),
+        deliver_policy=DeliverPolicy.ALL,
+        ack_policy=AckPolicy.NONE,
+        inactive_threshold=30,
+        mem_storage=True,
+    )
+    seen = 0
+    while True:
+        with contextlib.suppress(nats.errors.Error, TimeoutError):
+            consumer = await bus.streams.add_consumer(subjects.EVENT_STREAM, config)
+            feed = await bus.streams.pull_subscribe_bind(consumer.name, subjects.EVENT_STREAM)
+            try:
+                while True:
+                    (message,) = await feed.fetch(timeout=20)
+                    event = Event.model_validate_json(message.data)
+                    if event.workflowseq > seen:
+                        seen = event.workflowseq
+                        yield event
+            finally:
+                await feed.unsubscribe()
+        await asyncio.sleep(RETRY_SECONDS)

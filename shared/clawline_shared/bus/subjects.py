@@ -1,0 +1,125 @@
+"""Every subject and stream, and which user may touch which."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class User(StrEnum):
+    ORCHESTRATOR = "orchestrator"
+    AGENT_RUNNER = "agent-runner"
+    INGEST = "ingest"
+    TEST_RUNNER = "test-runner"
+    PROBE = "probe"
+    CLI = "cli"
+
+    @property
+    def inbox(self) -> str:
+        # Never the shared `_INBOX`: whoever may read that reads everyone's replies.
+        return f"_INBOX_{self}"
+
+    @property
+    def password_file(self) -> str:
+        return f"nats-{self}.password"
+
+
+ANY_NODE = "any"
+CAPABILITY_HEADER = "Clawline-Capability"
+
+WORK_STREAM = "CLAWLINE_WORK"
+EVENT_STREAM = "CLAWLINE_EVENTS"
+DEAD_STREAM = "CLAWLINE_DEAD"
+STREAM_SUBJECTS = {
+    WORK_STREAM: "clawline.work.>",
+    EVENT_STREAM: "clawline.events.>",
+    DEAD_STREAM: "clawline.dead.>",
+}
+
+WORKER_OF = {
+    "pin": User.AGENT_RUNNER,
+    "turn": User.AGENT_RUNNER,
+    "close": User.AGENT_RUNNER,
+    "merge": User.AGENT_RUNNER,
+    "cite": User.AGENT_RUNNER,
+    "deliver": User.AGENT_RUNNER,
+    "ingest": User.INGEST,
+    "test": User.TEST_RUNNER,
+}
+
+
+def work(kind: str, node: str) -> str:
+    return f"clawline.work.{kind}.{node}"
+
+
+def work_consumer(kind: str, node: str) -> str:
+    return f"{kind}_{node}"
+
+
+def lease(worker: str, verb: str) -> str:
+    """`claim`, `renew` or `settle`. The subject proves which service speaks."""
+    return f"clawline.lease.{worker}.{verb}"
+
+
+def command(name: str) -> str:
+    return f"clawline.command.{name}"
+
+
+def shell(node: str, verb: str) -> str:
+    return f"clawline.shell.{node}.{verb}"
+
+
+def commit_check(node: str) -> str:
+    return f"clawline.commits.{node}"
+
+
+def event(workflow: str, name: str) -> str:
+    return f"clawline.events.{workflow}.{name}"
+
+
+def dead_letter(worker: str) -> str:
+    return f"clawline.dead.{worker}"
+
+
+HARNESS = "clawline.harness"
+
+
+@dataclass(frozen=True)
+class Permissions:
+    publish: list[str]
+    subscribe: list[str]
+
+
+def permissions(user: User, node: str) -> Permissions:
+    """Beside these, a user may reply to a request that it received."""
+    publish, subscribe = {
+        User.ORCHESTRATOR: (
+            ["$JS.API.>", work("*", "*"), event("*", ">"), commit_check("*"), HARNESS],
+            [command("*"), lease("*", "*")],
+        ),
+        User.AGENT_RUNNER: ([shell(node, "*")], [commit_check(node)]),
+        # Its reply may come hours later, after a reconnect has voided the right to respond.
+        User.TEST_RUNNER: ([f"{User.AGENT_RUNNER.inbox}.>"], [shell(node, "*")]),
+        User.PROBE: ([], [HARNESS]),
+        User.CLI: (
+            [
+                command("*"),
+                "$SRV.>",
+                f"$JS.API.CONSUMER.*.{EVENT_STREAM}",
+                f"$JS.API.CONSUMER.*.{EVENT_STREAM}.>",
+                f"$JS.API.CONSUMER.MSG.NEXT.{EVENT_STREAM}.*",
+            ],
+            [],
+        ),
+    }.get(user, ([], []))
+    consumers = [
+        f"{WORK_STREAM}.{work_consumer(kind, target)}"
+        for kind, worker in WORKER_OF.items()
+        for target in (node, ANY_NODE)
+        if worker is user
+    ]
+    for consumer in consumers:
+        publish += [f"$JS.API.CONSUMER.MSG.NEXT.{consumer}", f"$JS.ACK.{consumer}.>"]
+    if consumers:
+        publish += [lease(user, "*"), dead_letter(user)]
+    if user is not User.CLI:
+        subscribe.append("$SRV.>")
+    return Permissions(publish, [*subscribe, f"{user.inbox}.>"])

@@ -1,0 +1,1 @@
+"""Pydantic models: the one source of every message, artifact and stored record."""

@@ -1,0 +1,98 @@
+"""Public events, as structured CloudEvents. Their text is masked before it is stored."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from clawline_shared.contracts.core import Agent, Condition, Flow, Outcome, Phase, Record, Usage
+
+TYPE_PREFIX = "clawline."
+
+
+class Submitted(Record):
+    request: str
+    repository: str
+    flow: Flow
+    budget: int
+
+
+class Standing(Record):
+    phase: Phase
+    condition: Condition
+    outcome: Outcome | None
+    reason: str | None
+    commit: str | None
+
+
+class TaskOpened(Record):
+    task: str
+    phase: Phase
+    title: str
+    agent: Agent | None
+
+
+class TaskFinished(Record):
+    task: str
+    status: str
+    summary: str
+    evidence_sha256: str
+
+
+class RunStarted(Record):
+    task: str
+    run: str
+    agent: Agent
+
+
+class RunFinished(Record):
+    task: str
+    run: str
+    code: str
+    usage: Usage
+    model: str | None
+
+
+class RunNote(Record):
+    task: str
+    run: str
+    code: str
+
+
+class Decided(Record):
+    action: str
+    actor: str
+    note: str
+
+
+EVENT_TYPES: dict[str, type[Record]] = {
+    "workflow.submitted": Submitted,
+    "phase.entered": Standing,
+    "workflow.waiting": Standing,
+    "workflow.held": Standing,
+    "workflow.resumed": Standing,
+    "workflow.ended": Standing,
+    "task.opened": TaskOpened,
+    "task.finished": TaskFinished,
+    "run.started": RunStarted,
+    "run.finished": RunFinished,
+    "repair.requested": RunNote,
+    "result.ignored": RunNote,
+    "person.decided": Decided,
+}
+
+
+class Event(Record):
+    """`subject` is the workflow, and `workflowseq` counts its events from 1 with no gap."""
+
+    specversion: Literal["1.0"] = "1.0"
+    id: str
+    source: str = "/clawline/orchestrator"
+    type: str
+    subject: str
+    time: datetime
+    datacontenttype: Literal["application/json"] = "application/json"
+    workflowseq: int
+    data: dict[str, Any]
+
+    @property
+    def name(self) -> str:
+        return self.type.removeprefix(TYPE_PREFIX)

@@ -1,0 +1,108 @@
+"""What the host observed: of a repository, a diff, a sandbox and a test run."""
+
+import hashlib
+from typing import Literal
+
+from clawline_shared.contracts.core import Blob, Commit, Record
+
+LIST_LIMIT = 200
+
+
+def bounded(items: list[str]) -> list[str]:
+    """Cut a list to fit a message. The last item stands for the rest, and changes with it."""
+    kept = [item[:300] for item in items[:LIST_LIMIT]]
+    if rest := items[LIST_LIMIT:]:
+        digest = hashlib.sha256("\0".join(rest).encode()).hexdigest()[:12]
+        kept.append(f"{len(rest)} more ({digest})")
+    return kept
+
+
+class Project(Record):
+    """How a repository is set up and tested, fixed at its base commit."""
+
+    test: str
+    setup: str | None = None
+    image: str | None = None
+    junit: str | None = None
+    protected: list[str] = []
+    secret_fixtures: list[str] = []
+    python: bool = False
+
+
+class Author(Record):
+    name: str
+    email: str
+
+
+class FileChange(Record):
+    path: str
+    added: int
+    removed: int
+
+
+class DiffFacts(Record):
+    files: list[FileChange] = []
+    file_count: int = 0
+    added: int = 0
+    removed: int = 0
+    only_tests: bool = True
+    protected: list[str] = []
+    secrets: list[str] = []
+    # Each entry names a file and its content, so an approval covers that content only.
+    dependencies: list[str] = []
+    test_setup: list[str] = []
+    deleted_test_files: list[str] = []
+
+
+class SandboxFacts(Record):
+    """What was really enforced. None means that there was no such limit."""
+
+    kind: Literal["SANDBOXED_DOCKER", "SANDBOXED_BWRAP"]
+    image: str | None = None
+    image_digest: str | None = None
+    network: Literal["none", "bridge", "host"]
+    user: str
+    read_only_root: bool
+    capabilities_dropped: bool
+    no_new_privileges: bool
+    pids: int | None = None
+    memory_bytes: int | None = None
+    cpus: float | None = None
+
+
+CaseStatus = Literal["passed", "failed", "skipped", "missing"]
+
+
+class Comparison(Record):
+    """Per-test results beside the baseline's."""
+
+    cases: Blob
+    passed: int
+    failed: int
+    skipped: int
+    new_failures: list[str] = []
+    removed: list[str] = []
+    newly_skipped: list[str] = []
+    added: list[str] = []
+    named: dict[str, CaseStatus] = {}
+
+
+class TestEvidence(Record):
+    kind: Literal["test"] = "test"
+    commit: Commit
+    setup_commit: Commit
+    command: str
+    sandbox: SandboxFacts
+    exit_code: int
+    timed_out: bool = False
+    setup_failed: bool = False
+    seconds: float
+    log: Blob
+    last_words: str = ""
+    # None without a JUnit report; then `ran_nothing` is all that the log could tell.
+    results: Comparison | None = None
+    ran_nothing: bool = False
+    flaky: list[str] = []
+    first_log: Blob | None = None
+    # Added tests that do not pass on the base commit. None if that was not tried.
+    fail_without_change: list[str] | None = None

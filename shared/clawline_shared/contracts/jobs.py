@@ -1,0 +1,249 @@
+"""Work that the orchestrator hands out, and the result of each kind."""
+
+from enum import StrEnum
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from clawline_shared.contracts.core import Blob, Commit, Failure, Id, Phase, Record, Scope, Usage
+from clawline_shared.contracts.evidence import Author, DiffFacts, Project, TestEvidence
+from clawline_shared.contracts.outputs import Citation, Duty
+
+
+class Pin(Record):
+    kind: Literal["pin"] = "pin"
+    path: str
+    base: str
+    branch: str
+    test_command: str | None
+
+
+class Pinned(Record):
+    kind: Literal["pin"] = "pin"
+    commit: Commit
+    project: Project
+    author: Author
+
+
+class Section(Record):
+    """A part of a brief: text, stored content, or the diff between two commits."""
+
+    title: str
+    filename: str = Field(pattern=r"^[a-z][a-z-]*\.[a-z]+$")
+    text: str | None = None
+    blob: Blob | None = None
+    diff: tuple[Commit, Commit] | None = None
+
+
+class Assignment(Record):
+    """What an agent is to do. It is the same in every run of a task."""
+
+    kind: Literal["assignment"] = "assignment"
+    duty: Duty
+    instructions: str
+    commit: Commit
+    since: Commit | None = None
+    sections: list[Section] = []
+
+
+class Environment(Record):
+    """Selects the sandbox: the image, and the dependencies as set up at a trusted commit."""
+
+    project: Project
+    setup_commit: Commit
+
+
+class Turn(Record):
+    """One dispatch. The first of a run sets its folder up; a later one carries `repair`."""
+
+    kind: Literal["turn"] = "turn"
+    assignment: Assignment
+    phase: Phase
+    title: str
+    session: str
+    attempt: int
+    number: int
+    environment: Environment
+    author: Author
+    progress: Commit | None = None
+    repair: str | None = None
+
+
+class Ending(StrEnum):
+    FINISHED = "FINISHED"
+    TRUNCATED = "TRUNCATED"
+    CRASHED = "CRASHED"
+    DEADLINE = "DEADLINE"
+    CONTEXT_FULL = "CONTEXT_FULL"
+    BUDGET = "BUDGET"
+    UNAVAILABLE = "UNAVAILABLE"
+
+
+class TurnEnded(Record):
+    kind: Literal["turn"] = "turn"
+    ending: Ending
+    # Why it ended that way; or the agent's last words, for a hand-over note.
+    detail: str = ""
+    model: str | None = None
+    # The commit that the host made, if the agent may write and changed something.
+    commit: Commit | None = None
+    facts: DiffFacts = DiffFacts()
+    asked: bool = False
+    prompt_report: Blob | None = None
+
+
+class Ingest(Record):
+    kind: Literal["ingest"] = "ingest"
+    duty: Duty
+    turn: int
+    asked: bool
+
+
+class Rejection(Record):
+    path: str
+    code: str
+    errors: list[str]
+
+
+class Ingested(Record):
+    """Either every file was published, or none."""
+
+    kind: Literal["ingest"] = "ingest"
+    artifacts: dict[str, Blob] = {}
+    rejections: list[Rejection] = []
+
+
+class Close(Record):
+    kind: Literal["close"] = "close"
+    session: str
+
+
+class Merge(Record):
+    kind: Literal["merge"] = "merge"
+    base: Commit
+    onto: Commit
+    commit: Commit
+    project: Project
+
+
+class Merged(Record):
+    """The new candidate and its diff from the base. A conflict leaves no commit."""
+
+    kind: Literal["merge"] = "merge"
+    commit: Commit | None
+    facts: DiffFacts = DiffFacts()
+
+
+class Test(Record):
+    kind: Literal["test"] = "test"
+    commit: Commit
+    environment: Environment
+    # None for the baseline run itself.
+    base: Commit | None = None
+    baseline: Blob | None = None
+    named: list[str] = []
+    try_on_base: bool = False
+
+
+class Cite(Record):
+    kind: Literal["cite"] = "cite"
+    commit: Commit
+    citations: list[Citation]
+
+
+class Cited(Record):
+    kind: Literal["cite"] = "cite"
+    commit: Commit
+    found: list[Citation]
+
+
+class Deliver(Record):
+    kind: Literal["deliver"] = "deliver"
+    path: str
+    branch: str
+    commit: Commit
+
+
+class Done(Record):
+    kind: Literal["done"] = "done"
+
+
+HostWork = Pin | Merge | Test | Cite | Deliver
+Work = Annotated[HostWork | Turn | Ingest | Close, Field(discriminator="kind")]
+Result = Annotated[
+    Pinned | TurnEnded | Ingested | Merged | TestEvidence | Cited | Done,
+    Field(discriminator="kind"),
+]
+
+
+class Job(Record):
+    id: Id
+    scope: Scope
+    repository: Id
+    node: Id
+    work: Work
+
+
+class Claim(Record):
+    job: Id
+    holder: Id
+    node: Id
+
+
+class Renewal(Record):
+    job: Id
+    holder: Id
+    usage: Usage
+
+
+class Grant(Record):
+    """`wrap_up` asks a worker to stop spending and to report what it has."""
+
+    verdict: Literal["go", "wrap_up", "revoked"]
+    seconds_left: float = 0
+    renew_seconds: float = 1
+
+
+class Settlement(Record):
+    job: Id
+    holder: Id
+    usage: Usage = Usage()
+    result: Result | None = None
+    failure: Failure | None = None
+
+
+class ShellGrant(Record):
+    """Opens a run's sandboxed shell to the holder of `ticket`."""
+
+    ticket: str
+    scope: Scope
+    repository: Id
+    environment: Environment
+    writes: bool
+    expires_at: float
+
+
+class ShellClose(Record):
+    ticket: str
+
+
+class AgentCommand(Record):
+    """Starts the `command` runtime's program, which the test-runner knows from its settings."""
+
+    ticket: str
+    prompt_file: str
+
+
+class CommandEnded(Record):
+    exit_code: int
+    timed_out: bool
+    output: str
+
+
+class CommitCheck(Record):
+    repository: Id
+    commits: list[Commit]
+
+
+class CommitFaults(Record):
+    faults: list[str]

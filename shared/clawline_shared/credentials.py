@@ -1,0 +1,26 @@
+"""Secrets that `clawline init` generates, one to a file of mode 0600."""
+
+import secrets
+from pathlib import Path
+
+from clawline_shared.errors import ClawlineError
+from clawline_shared.files import write_atomically
+
+GATEWAY_TOKEN = "gateway.token"
+TICKET_KEY = "ticket.key"
+
+
+def create_credential(path: Path) -> bool:
+    """Generate the secret unless it exists, and tell whether it was generated."""
+    if path.exists():
+        return False
+    write_atomically(path, f"clw{secrets.token_hex(24)}\n".encode())
+    return True
+
+
+def read_credential(path: Path) -> str:
+    if not path.exists():
+        raise ClawlineError(
+            "NOT_INITIALISED", f"{path} is missing. Run `clawline init`, then `clawline up`."
+        )
+    return path.read_text().strip()
