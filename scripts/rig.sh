@@ -71,6 +71,10 @@ build_root_filesystem() {
   rm -rf "$folder"
 }
 
+need_browser() {
+  have chromium || install_packages chromium fonts-noto-cjk
+}
+
 need_rig() {
   need_programs git:git nats-server:nats-server bwrap:bubblewrap
   need_venv "[dev]"

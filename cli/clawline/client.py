@@ -66,4 +66,4 @@ async def new_submission(request: str, repo: Path, **options: Any) -> Submit:
     base = await checkout.commit_of(submit.base)
     await checkout.check_branch_is_free(submit.branch or "clawline/wf")
     # The commit, so that what the person does in their checkout next cannot move the base.
-    return submit.but(base=base)
+    return submit.but(base=base, base_branch=await checkout.branch_of(submit.base))

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 
 from clawline.progress import standing
-from clawline_shared.contracts.evidence import SandboxFacts
+from clawline_shared.contracts.evidence import Harness, SandboxFacts
 from clawline_shared.contracts.report import CriterionResult, Report
 from clawline_shared.redaction import mask_paths, mask_secrets
 from clawline_shared.text import fenced, listed, one_line
@@ -162,8 +162,19 @@ def _costs(report: Report) -> list[str]:
         for each in report.phases
     ]
     header = ["Phase", "Seconds", "Agent runs", "Repair turns", "Tokens", "Cache reads"]
-    agents = [[each.agent, each.model or "not reported"] for each in report.agents]
+    agents = [
+        [each.agent, each.model or "not reported", _harness(each.harness)] for each in report.agents
+    ]
     return [
         *_table("Time and tokens (observed)", header + ["Cost"] * priced, rows),
-        *_table("Agents (observed)", ["Agent", "Model"], agents),
+        *_table("Agents (observed)", ["Agent", "Model", "Harness"], agents),
     ]
+
+
+def _harness(harness: Harness | None) -> str:
+    if not harness:
+        return "not measured"
+    weight = (
+        f"{harness.prompt_chars:,} characters of prompt, {harness.tool_schema_chars:,} of tools"
+    )
+    return f"{harness.fingerprint}: {weight}; {listed(harness.finding_codes) or 'no findings'}"

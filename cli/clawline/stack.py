@@ -18,6 +18,7 @@ SERVICES = {
     "orchestrator": "clawline_orchestrator.service:serve",
     "ingest": "clawline_ingest.service:serve",
     "test-runner": "clawline_test_runner.service:serve",
+    "probe": "clawline_probe.service:serve",
     "gateway": "clawline.children:serve_gateway",
     "agent-runner": "clawline_agent_runner.service:serve",
 }

@@ -27,6 +27,13 @@ class Checkout:
             raise ClawlineError("NO_COMMIT", f"{self.path} has no commit. Make one first.")
         raise ClawlineError("NO_COMMIT", f"{base} is not a commit in {self.path}. Check --base.")
 
+    async def branch_of(self, base: str) -> str | None:
+        """The full name of the branch that `base` names, if it names one."""
+        name = await self.git(
+            "rev-parse", "--verify", "--symbolic-full-name", "--end-of-options", base
+        )
+        return name if name.startswith(("refs/heads/", "refs/remotes/")) else None
+
     async def check_branch_is_free(self, branch: str) -> None:
         try:
             valid = await self.git("check-ref-format", "--branch", branch) == branch

@@ -48,7 +48,9 @@ def up(project_root: ProjectRoot = None) -> None:
 def serve(
     name: Annotated[
         str,
-        typer.Argument(help="orchestrator, agent-runner, ingest, test-runner, nats or gateway."),
+        typer.Argument(
+            help="orchestrator, agent-runner, ingest, test-runner, probe, nats or gateway."
+        ),
     ],
     project_root: ProjectRoot = None,
 ) -> None:

@@ -4,7 +4,6 @@ import itertools
 from collections.abc import Iterator
 
 from clawline_orchestrator import gates
-from clawline_orchestrator.edges import EDGES
 from clawline_orchestrator.facts import Facts
 from clawline_orchestrator.records import TaskStatus, evidence_digest
 from clawline_orchestrator.state import State
@@ -13,7 +12,8 @@ from clawline_shared.blobs import Blobs, reference
 from clawline_shared.contracts.core import Outcome, Phase
 from clawline_shared.contracts.events import EVENT_TYPES, Event, Standing
 from clawline_shared.contracts.evidence import TestEvidence
-from clawline_shared.contracts.jobs import Merged, Pinned
+from clawline_shared.contracts.jobs import Merged
+from clawline_shared.edges import EDGES
 from clawline_shared.errors import ClawlineError
 
 
@@ -91,5 +91,6 @@ def file_faults(state: State, blobs: Blobs) -> Iterator[str]:
 
 def history(state: State) -> list[str]:
     """The base, then each candidate. Each must be whole, and descend from the one before."""
-    results = (task.result for task in state.tasks.values())
-    return [each.commit for each in results if isinstance(each, Pinned | Merged) and each.commit]
+    facts = Facts(state)
+    merged = [each.commit for each in facts.results(Merged) if each.commit]
+    return [facts.base, *reversed(merged)] if merged else []

@@ -16,7 +16,8 @@ from clawline_shared.blobs import Blobs
 from clawline_shared.bus.subjects import WORKER_OF
 from clawline_shared.contracts.commands import Decide, Submit, TurnOutcome
 from clawline_shared.contracts.core import Condition, Outcome
-from clawline_shared.contracts.jobs import Claim, Close, Grant, Ingested, Renewal, Settlement
+from clawline_shared.contracts.evidence import Harness
+from clawline_shared.contracts.jobs import Claim, Close, Grant, Ingested, Job, Renewal, Settlement
 from clawline_shared.logs import log
 from clawline_shared.settings import Settings
 
@@ -108,14 +109,14 @@ class Engine:
         self.commit(state)
         return self._grant(state, row, row.deadline)
 
-    def settle(self, settlement: Settlement) -> bool:
-        """Record a result once. False for a repeat, or for someone who never held the job."""
+    def settle(self, settlement: Settlement) -> Job | None:
+        """Record a result once. None for a repeat, or for someone who never held the job."""
         row = self.store.outbox_row(settlement.job)
         if not row or row.holder != settlement.holder:
-            return False
+            return None
         if isinstance(row.job.work, Close):
             self._closed(row, worked=settlement.failure is None)
-            return True
+            return row.job
         state = self.store.load(row.job.scope.workflow)
         runs.spend(state, row.job, settlement.usage)
         if row.status == "REVOKED":
@@ -123,7 +124,12 @@ class Engine:
         else:
             runs.settle(state, row.job, settlement, self._outputs(settlement))
         self.commit(state, lambda: self.store.mark_settled(settlement.job))
-        return True
+        return row.job
+
+    def note_harness(self, workflow: str, dispatch: str, harness: Harness) -> None:
+        state = self.store.load(workflow)
+        runs.note_harness(state, dispatch, harness)
+        self.commit(state)
 
     def expire(self, job: str, *, overdue: bool = False) -> None:
         row = self.store.outbox_row(job)

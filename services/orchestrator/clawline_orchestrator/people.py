@@ -5,6 +5,7 @@ from datetime import datetime
 from pathlib import PurePath
 
 from clawline_orchestrator import runs
+from clawline_orchestrator.facts import Facts
 from clawline_orchestrator.records import Approval, Concern, TaskStatus, Workflow
 from clawline_orchestrator.state import State
 from clawline_shared.contracts.commands import Action, Decide, Submit
@@ -12,6 +13,8 @@ from clawline_shared.contracts.core import Condition, Outcome, Phase
 from clawline_shared.contracts.events import Decided, Submitted
 from clawline_shared.errors import ClawlineError
 from clawline_shared.settings import Settings
+
+_MENDED_BY_COMMIT = {"BAD_PROJECT_FILE", "NO_TEST_COMMAND", "SETUP_FAILED", "BASELINE_CANNOT_RUN"}
 
 
 def submit(command: Submit, workflow_id: str, settings: Settings, now: datetime) -> State:
@@ -23,6 +26,7 @@ def submit(command: Submit, workflow_id: str, settings: Settings, now: datetime)
         request=command.request.strip(),
         flow=command.flow,
         base_ref=command.base,
+        base_branch=command.base_branch,
         branch=command.branch or f"clawline/{workflow_id}",
         test_command=command.test_command,
         checkpoints=command.checkpoints,
@@ -89,7 +93,11 @@ def decide(state: State, command: Decide) -> None:
         runs.end_workflow(state, Outcome.RELEASE_NO_GO if no_go else Outcome.FAILED, reason.strip())
     else:
         state.workflow = workflow.but(budget=command.budget or workflow.budget)
-        _unblock_tasks(state, asked, action)
+        if _needs_new_base(state):
+            base = workflow.base_branch or workflow.base_ref
+            state.workflow = state.workflow.but(base_ref=base, visit=workflow.visit + 1)
+        else:
+            _unblock_tasks(state, asked, action)
         state.stand(Condition.ACTIVE)
 
 
@@ -111,8 +119,14 @@ def _check(state: State, command: Decide) -> None:
         )
 
 
+def _needs_new_base(state: State) -> bool:
+    """Intake stopped on the repository's own set-up, so it starts over from the branch's tip."""
+    failures = [task.failure.code for task in Facts(state).visit.values() if task.failure]
+    return state.workflow.phase is Phase.INTAKE and not _MENDED_BY_COMMIT.isdisjoint(failures)
+
+
 def _unblock_tasks(state: State, asked: Approval, action: Action) -> None:
-    for task in list(state.tasks.values()):
+    for task in Facts(state).visit.values():
         held = asked.concern is Concern.UNASKED and task.status is TaskStatus.FAILED
         if task.id == asked.task and asked.concern is Concern.UNCHANGED and action == "approve":
             runs.finish_task(state, task.but(status=TaskStatus.DONE, failure=None))

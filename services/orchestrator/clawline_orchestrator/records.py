@@ -19,6 +19,7 @@ from clawline_shared.contracts.core import (
     Record,
     Usage,
 )
+from clawline_shared.contracts.evidence import Harness
 from clawline_shared.contracts.jobs import Assignment, HostWork, Result, Section, TurnEnded
 from clawline_shared.contracts.outputs import CONTRACTS, RESULT, Duty, Output
 
@@ -43,6 +44,7 @@ class Workflow(Record):
     request: str
     flow: Flow
     base_ref: str
+    base_branch: str | None = None
     branch: str
     test_command: str | None
     checkpoints: list[Checkpoint]
@@ -61,6 +63,8 @@ class Workflow(Record):
     reason: str | None = None
     setback: Setback | None = None
     returns: dict[Phase, int] = {}
+    # Names the criteria as the last event gave them, so that only a change is told.
+    criteria_told: str | None = None
 
 
 class TaskStatus(StrEnum):
@@ -150,6 +154,7 @@ class Dispatch(Record):
     repair_of: str | None = None
     usage: Usage = Usage()
     ended: TurnEnded | None = None
+    harness: Harness | None = None
 
 
 class Concern(StrEnum):

@@ -9,7 +9,7 @@ import nats.errors
 
 from clawline_orchestrator.store import Store
 from clawline_shared.bus import streams, subjects
-from clawline_shared.bus.connection import RETRY_SECONDS, Bus
+from clawline_shared.bus.connection import RETRY_SECONDS, Bus, cancellable
 from clawline_shared.logs import log
 
 
@@ -32,8 +32,9 @@ class Relay:
         while True:
             self._reconnected.clear()
             try:
-                await streams.declare(self._bus)
-                published = await streams.last_event_position(self._bus)
+                with cancellable():
+                    await streams.declare(self._bus)
+                    published = await streams.last_event_position(self._bus)
                 async with asyncio.TaskGroup() as group:
                     pumps = [
                         group.create_task(_pump(self._jobs_waiting, self._send_jobs, 0)),

@@ -1,7 +1,6 @@
 """The five steps of a turn: guard, classify, phase policy, legality, build. All are pure."""
 
-from clawline_orchestrator import gates, runs
-from clawline_orchestrator.edges import EDGES
+from clawline_orchestrator import gates, judgements, runs
 from clawline_orchestrator.facts import Facts
 from clawline_orchestrator.phases import POLICY
 from clawline_orchestrator.records import Approval, Concern, Task, TaskStatus
@@ -11,6 +10,7 @@ from clawline_shared.contracts.commands import TurnOutcome
 from clawline_shared.contracts.core import Condition, Outcome, Phase
 from clawline_shared.contracts.events import TaskOpened
 from clawline_shared.contracts.outputs import QUESTION, Question
+from clawline_shared.edges import EDGES
 from clawline_shared.text import abridge
 
 _REASON_LIMIT = 20_000
@@ -90,7 +90,9 @@ def _move(state: State, move: Move) -> None:
     returns = dict(workflow.returns)
     if move.is_return:
         returns[move.to] = returns.get(move.to, 0) + 1
-    state.workflow = workflow.but(
+    judgements.tell_criteria(state)
+    judgements.tell_gate(state, move)
+    state.workflow = state.workflow.but(
         phase=move.to, visit=workflow.visit + 1, setback=move.setback, returns=returns
     )
     reason = abridge(move.setback.reason, _REASON_LIMIT) if move.setback else None
@@ -135,5 +137,6 @@ def _ask(state: State, ask: Ask) -> TurnOutcome:
         opened_at=state.now,
     )
     state.put(approval)
+    judgements.tell_criteria(state)
     state.stand(Condition.WAITING_HUMAN, approval.text)
     return TurnOutcome.NEEDS_TASK if ask.concern is Concern.NO_TASK else TurnOutcome.WAITING_HUMAN

@@ -9,8 +9,14 @@ from clawline_orchestrator.records import Dispatch, Run, Task, TaskStatus, evide
 from clawline_orchestrator.state import State
 from clawline_shared.bus.subjects import ANY_NODE
 from clawline_shared.contracts.core import Condition, Failure, Outcome, Scope, Usage
-from clawline_shared.contracts.events import RunFinished, RunNote, RunStarted, TaskFinished
-from clawline_shared.contracts.evidence import TestEvidence
+from clawline_shared.contracts.events import (
+    HarnessMeasured,
+    RunFinished,
+    RunNote,
+    RunStarted,
+    TaskFinished,
+)
+from clawline_shared.contracts.evidence import Harness, TestEvidence
 from clawline_shared.contracts.jobs import (
     Assignment,
     Close,
@@ -60,10 +66,6 @@ def start(state: State, task: Task) -> None:
 def claim(state: State, job: Job, node: str) -> float:
     """Begin the lease, and give the seconds that the job may take."""
     run, settings = state.runs[job.scope.run], state.settings
-    if run.started_at is None:
-        run = run.but(node=node, started_at=state.now)
-        if agent := state.tasks[run.task].agent:
-            state.emit("run.started", RunStarted(task=run.task, run=run.id, agent=agent))
     seconds = settings.run_seconds
     if isinstance(job.work, Test):
         seconds = 4 * settings.test_seconds  # Set-up, the tests, a second try, and on the base.
@@ -71,8 +73,14 @@ def claim(state: State, job: Job, node: str) -> float:
         seconds = max((run.deadline - state.now).total_seconds(), min(seconds, _REPAIR_SECONDS))
     elif not isinstance(job.work, Turn):
         seconds = max(seconds, 900)
-    if isinstance(job.work, Turn) or run.deadline is None:
-        state.put(run.but(deadline=state.now + timedelta(seconds=seconds)))
+    deadline = state.now + timedelta(seconds=seconds)
+    if run.started_at is None:
+        state.put(run.but(node=node, started_at=state.now, deadline=deadline))
+        if agent := state.tasks[run.task].agent:
+            started = RunStarted(task=run.task, run=run.id, agent=agent, deadline=deadline)
+            state.emit("run.started", started)
+    elif isinstance(job.work, Turn):
+        state.put(run.but(deadline=deadline))
     return seconds
 
 
@@ -135,6 +143,13 @@ def ignore(state: State, job: Job, settlement: Settlement) -> None:
     if settlement.result:
         note = RunNote(task=job.scope.task, run=job.scope.run, code=settlement.result.kind)
         state.emit("result.ignored", note)
+
+
+def note_harness(state: State, dispatch_id: str, harness: Harness) -> None:
+    dispatch = state.dispatches[dispatch_id]
+    state.put(dispatch.but(harness=harness))
+    place = {"task": state.runs[dispatch.run].task, "run": dispatch.run, "agent": dispatch.agent}
+    state.emit("harness.measured", HarnessMeasured(**place, **harness.model_dump()))
 
 
 def end_workflow(state: State, outcome: Outcome, reason: str) -> None:

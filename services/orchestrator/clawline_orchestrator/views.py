@@ -65,7 +65,6 @@ def snapshot(state: State) -> Snapshot:
 def report(state: State) -> parts.Report:
     facts = Facts(state)
     diff, reviews, release = facts.diff, facts.reviews, facts.latest(Duty.RELEASE)
-    models = {(each.agent, each.ended.model) for each in state.dispatches.values() if each.ended}
 
     def test_run(run: TestEvidence | None) -> parts.TestRun | None:
         if run is None:
@@ -104,10 +103,18 @@ def report(state: State) -> parts.Report:
             if each.actor and each.action
         ],
         phases=_phase_costs(state),
-        agents=[
-            parts.AgentUsed(agent=agent, model=model) for agent, model in sorted(models, key=str)
-        ],
+        agents=_agents(state),
     )
+
+
+def _agents(state: State) -> list[parts.AgentUsed]:
+    """One row for each agent, and one more for each change of its model or harness."""
+    rows = {}
+    for each in state.dispatches.values():
+        if each.ended and each.number == 1:
+            key = (each.agent, each.ended.model, each.harness and each.harness.fingerprint)
+            rows[key] = parts.AgentUsed(agent=each.agent, model=key[1], harness=each.harness)
+    return list(rows.values())
 
 
 def _next_commands(state: State) -> list[str]:

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Mapping
 from typing import Any, TypeVar
 
 import nats.errors
@@ -33,6 +33,19 @@ class NoAnswerError(ClawlineError):
     """Nobody replied. The request may or may not have been acted on."""
 
 
+@contextlib.contextmanager
+def cancellable() -> Iterator[None]:
+    """Wrap each wait in nats-py, which loses a cancellation that comes together with a reply."""
+    task = asyncio.current_task()
+    assert task
+    before = task.cancelling()
+    try:
+        yield
+    finally:
+        if task.cancelling() > before:
+            raise asyncio.CancelledError
+
+
 class Bus:
     def __init__(self, settings: Settings, user: User) -> None:
         self.user = user
@@ -43,7 +56,7 @@ class Bus:
         self._settings = settings
         self._blobs = Blobs(settings.layout.blobs)
         self._service: Service | None = None
-        self._answering: set[asyncio.Task[None]] = set()
+        self._background: set[asyncio.Task[None]] = set()
 
     async def open(self) -> None:
         """Connect, or fail at once with the cause. From then on, reconnect without limit."""
@@ -91,15 +104,22 @@ class Bus:
         raise ClawlineError("NATS_DOWN", f"No NATS server at {url}. Start it with `clawline up`.")
 
     async def close(self) -> None:
-        for task in self._answering:
+        for task in self._background:
             task.cancel()
-        await asyncio.gather(*self._answering, return_exceptions=True)
+        await asyncio.gather(*self._background, return_exceptions=True)
         with contextlib.suppress(OSError):  # The last flush fails if the server went first.
             await self.client.close()
 
+    def in_background(self, work: Coroutine[Any, Any, None]) -> None:
+        """Run it until it ends, or until the connection is closed."""
+        task = asyncio.create_task(work)
+        self._background.add(task)
+        task.add_done_callback(self._background.discard)
+
     async def store(self, subject: str, data: bytes, *, unique: str, **headers: str) -> None:
         """Put a message in its stream. The server drops a second one with the same `unique`."""
-        await self.streams.publish(subject, data, headers={"Nats-Msg-Id": unique, **headers})
+        with cancellable():
+            await self.streams.publish(subject, data, headers={"Nats-Msg-Id": unique, **headers})
 
     async def ask(
         self,
@@ -112,7 +132,8 @@ class Bus:
     ) -> Reply:
         data = question.model_dump_json().encode()
         try:
-            message = await self.client.request(subject, data, timeout, headers=headers)
+            with cancellable():
+                message = await self.client.request(subject, data, timeout, headers=headers)
         except (nats.errors.NoRespondersError, nats.errors.OutboundBufferLimitError, TimeoutError):
             raise NoAnswerError(
                 "NO_ANSWER", f"No service answers {subject}. Start it with `clawline up`."
@@ -167,13 +188,12 @@ class Bus:
 
         async def start(request: Request) -> None:
             # An endpoint's handlers run one after another, so each request gets a task.
-            task = asyncio.create_task(respond(request))
-            self._answering.add(task)
-            task.add_done_callback(self._answering.discard)
+            self.in_background(respond(request))
 
         service = await self.announce()
         await service.add_endpoint(name=subject.replace(".", "-"), subject=subject, handler=start)
-        await self.client.flush()
+        with cancellable():
+            await self.client.flush()
 
     async def announce(self) -> Service:
         """Answer NATS's `$SRV` discovery."""

@@ -8,7 +8,7 @@ import nats.errors
 from nats.js.api import AckPolicy, ConsumerConfig, DeliverPolicy, RetentionPolicy, StreamConfig
 
 from clawline_shared.bus import subjects
-from clawline_shared.bus.connection import RETRY_SECONDS, Bus
+from clawline_shared.bus.connection import RETRY_SECONDS, Bus, cancellable
 from clawline_shared.contracts.events import Event
 
 ACK_WAIT_SECONDS = 6
@@ -60,7 +60,8 @@ async def follow_events(bus: Bus, workflow: str) -> AsyncGenerator[Event, None]:
             feed = await bus.streams.pull_subscribe_bind(consumer.name, subjects.EVENT_STREAM)
             try:
                 while True:
-                    (message,) = await feed.fetch(timeout=20)
+                    with cancellable():
+                        (message,) = await feed.fetch(timeout=20)
                     event = Event.model_validate_json(message.data)
                     if event.workflowseq > seen:
                         seen = event.workflowseq

@@ -18,7 +18,7 @@ from pydantic import ValidationError
 from structlog.contextvars import bind_contextvars
 
 from clawline_shared.bus import subjects
-from clawline_shared.bus.connection import RETRY_SECONDS, Bus
+from clawline_shared.bus.connection import RETRY_SECONDS, Bus, cancellable
 from clawline_shared.bus.streams import ACK_WAIT_SECONDS
 from clawline_shared.contracts.core import Failure, Usage
 from clawline_shared.contracts.jobs import Claim, Done, Grant, Job, Renewal, Result, Settlement
@@ -73,7 +73,8 @@ class Worker:
             async with self._slots:
                 pass  # While every slot is busy, leave the queue to other workers.
             try:
-                (message,) = await feed.fetch(timeout=_PULL_SECONDS)
+                with cancellable():
+                    (message,) = await feed.fetch(timeout=_PULL_SECONDS)
             except (nats.errors.Error, TimeoutError) as error:
                 if not isinstance(error, TimeoutError) or not self._bus.client.is_connected:
                     await asyncio.sleep(RETRY_SECONDS)
@@ -157,7 +158,8 @@ class Worker:
         """Return when the lease is withdrawn. An orchestrator that is away withdraws nothing."""
         while True:
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(lease.spent_more.wait(), period)
+                async with asyncio.timeout(period):
+                    await lease.spent_more.wait()
             lease.spent_more.clear()
             renewal = Renewal(job=lease.job.id, holder=holder, usage=lease.usage)
             with contextlib.suppress(ClawlineError):

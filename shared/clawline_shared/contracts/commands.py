@@ -33,6 +33,8 @@ class Submit(Command):
     repo: str
     flow: Flow = Flow.STANDARD
     base: str = "HEAD"
+    # The branch that `base` was the tip of, where a corrected clawline.toml will be committed.
+    base_branch: str | None = None
     branch: str | None = None
     test_command: str | None = Field(None, pattern=r"\S", max_length=NOTE_LIMIT)
     budget: PositiveInt | None = None

@@ -4,6 +4,8 @@ from datetime import datetime
 from typing import Any, Literal
 
 from clawline_shared.contracts.core import Agent, Condition, Flow, Outcome, Phase, Record, Usage
+from clawline_shared.contracts.evidence import CaseStatus, Harness
+from clawline_shared.contracts.report import Proof
 
 TYPE_PREFIX = "clawline."
 
@@ -41,6 +43,7 @@ class RunStarted(Record):
     task: str
     run: str
     agent: Agent
+    deadline: datetime
 
 
 class RunFinished(Record):
@@ -55,6 +58,36 @@ class RunNote(Record):
     task: str
     run: str
     code: str
+
+
+class HarnessMeasured(Harness):
+    task: str
+    run: str
+    agent: Agent
+
+
+class GateJudged(Record):
+    """A phase that judges the work has let it through, or sent it back."""
+
+    phase: Phase
+    passed: bool
+    reason: str | None
+    commit: str | None
+
+
+class JudgedCriterion(Record):
+    id: str
+    text: str
+    required: bool
+    verify: Literal["test", "review"]
+    proof: Proof
+    tests: dict[str, CaseStatus | None]
+
+
+class CriteriaJudged(Record):
+    """Every criterion as it stands now. It replaces the list before it."""
+
+    criteria: list[JudgedCriterion]
 
 
 class Decided(Record):
@@ -76,6 +109,9 @@ EVENT_TYPES: dict[str, type[Record]] = {
     "run.finished": RunFinished,
     "repair.requested": RunNote,
     "result.ignored": RunNote,
+    "harness.measured": HarnessMeasured,
+    "gate.judged": GateJudged,
+    "criteria.judged": CriteriaJudged,
     "person.decided": Decided,
 }
 

@@ -70,6 +70,15 @@ class SandboxFacts(Record):
     cpus: float | None = None
 
 
+class Harness(Record):
+    """What the probe makes of a run's `systemPromptReport`. Sizes are in characters."""
+
+    fingerprint: str
+    prompt_chars: int
+    tool_schema_chars: int
+    finding_codes: list[str]
+
+
 CaseStatus = Literal["passed", "failed", "skipped", "missing"]
 
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from clawline_shared.contracts.commands import Status
 from clawline_shared.contracts.core import Agent, Phase, Record, Usage
-from clawline_shared.contracts.evidence import CaseStatus, FileChange, TestEvidence
+from clawline_shared.contracts.evidence import CaseStatus, FileChange, Harness, TestEvidence
 from clawline_shared.contracts.outputs import Citation, Criterion, Finding, Release
 
 
@@ -83,6 +83,7 @@ class PhaseCost(Observed):
 class AgentUsed(Observed):
     agent: Agent
     model: str | None
+    harness: Harness | None
 
 
 class Report(Record):

@@ -48,7 +48,8 @@ class Gateway:
         while True:
             try:
                 async with self._connecting:
-                    if not self._reading or self._reading.done():
+                    if not self._socket or self._socket.closed:
+                        await self.close()
                         await self._open()
                 return
             except GatewayDownError:
@@ -71,7 +72,8 @@ class Gateway:
         answer = self._waiting[request_id] = asyncio.Future[Frame]()
         try:
             await self._socket.send_json(_request(request_id, method, params))
-            return await asyncio.wait_for(answer, timeout)
+            async with asyncio.timeout(timeout):
+                return await answer
         except (OSError, aiohttp.ClientError):
             raise GatewayDownError(self._url) from None
         finally:

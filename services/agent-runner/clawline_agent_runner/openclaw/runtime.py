@@ -102,6 +102,7 @@ class OpenClawRuntime:
                 await gateway.call("sessions.messages.subscribe", key=prompt.turn.session)
                 await gateway.call("agent.wait", runId=run_id, timeoutMs=30_000)
             except GatewayDownError:
+                await asyncio.sleep(0.1)  # A send can fail before the reader has seen the end.
                 await gateway.connect(_PATIENCE_SECONDS)
                 if gateway.boot_id != boot:
                     return None

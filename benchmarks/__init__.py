@@ -1,0 +1,1 @@
+"""Measurements against the speed targets. docs/performance.md gives the methods."""

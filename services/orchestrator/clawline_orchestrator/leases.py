@@ -1,0 +1,89 @@
+"""Binds what workers ask to the engine, and keeps the clocks of their leases."""
+
+import asyncio
+import contextlib
+import functools
+
+from clawline_orchestrator.engine import Engine
+from clawline_shared.bus import subjects
+from clawline_shared.bus.connection import Bus
+from clawline_shared.contracts.core import Blob
+from clawline_shared.contracts.evidence import Harness
+from clawline_shared.contracts.jobs import (
+    Claim,
+    Done,
+    Grant,
+    Job,
+    Renewal,
+    Settlement,
+    Turn,
+    TurnEnded,
+)
+from clawline_shared.errors import ClawlineError
+
+
+class Leases:
+    """Clocks are not stored: after an outage of its own, every lease starts afresh."""
+
+    def __init__(self, bus: Bus, engine: Engine, seconds: float) -> None:
+        self._bus = bus
+        self._engine = engine
+        self._seconds = seconds
+        self._clocks: dict[str, asyncio.TimerHandle] = {}
+
+    async def bind(self) -> None:
+        self._restart_all()
+        self._bus.on_reconnect.append(self._restart_all)
+        for worker in set(subjects.WORKER_OF.values()):
+            claim = functools.partial(self._claim, worker)
+            await self._bus.answer(subjects.lease(worker, "claim"), Claim, claim)
+            await self._bus.answer(subjects.lease(worker, "renew"), Renewal, self._renew)
+            await self._bus.answer(subjects.lease(worker, "settle"), Settlement, self._settle)
+
+    def close(self) -> None:
+        for job in list(self._clocks):
+            self._stop(job)
+
+    async def _claim(self, worker: str, claim: Claim) -> Grant:
+        return self._keep(claim.job, self._engine.claim(worker, claim))
+
+    async def _renew(self, renewal: Renewal) -> Grant:
+        return self._keep(renewal.job, self._engine.renew(renewal))
+
+    async def _settle(self, settlement: Settlement) -> Done:
+        if job := self._engine.settle(settlement):
+            self._stop(job.id)
+            ended = settlement.result
+            # Every turn of a run has the same harness, so the first one stands for it.
+            first = isinstance(job.work, Turn) and job.work.number == 1
+            if first and isinstance(ended, TurnEnded) and ended.prompt_report:
+                self._bus.in_background(self._ask_probe(job, ended.prompt_report))
+        return Done()
+
+    async def _ask_probe(self, job: Job, report: Blob) -> None:
+        """A probe that is stopped, or cannot read the report, blocks nothing."""
+        with contextlib.suppress(ClawlineError):
+            harness = await self._bus.ask(subjects.HARNESS, report, Harness)
+            self._engine.note_harness(job.scope.workflow, job.id, harness)
+
+    def _keep(self, job: str, grant: Grant) -> Grant:
+        if grant.verdict != "revoked":
+            self._restart(job)
+        return grant
+
+    def _restart_all(self) -> None:
+        for job in self._engine.store.claimed():
+            self._restart(job)
+
+    def _restart(self, job: str) -> None:
+        self._stop(job)
+        self._clocks[job] = asyncio.get_running_loop().call_later(self._seconds, self._expire, job)
+
+    def _stop(self, job: str) -> None:
+        if clock := self._clocks.pop(job, None):
+            clock.cancel()
+
+    def _expire(self, job: str) -> None:
+        self._stop(job)
+        if self._bus.client.is_connected:
+            self._engine.expire(job)
