@@ -132,7 +132,9 @@ class Agent:
         rules = self.generation.files
         if not rules.reads_session_folder or folder == self.workspace.path:
             folder = None
-        sources, others = self.workspace.select(kind, self._setup())
+        memory = text_at(self.install.config.values, "plugins", "slots", "memory") or "memory-core"
+        vetting = memory != "none" and self.install.plugin_is_on(memory, usually=True)
+        sources, others = self.workspace.select(kind, self._setup(), memory_plugin=vetting)
         if folder:
             project_rules = self.read("AGENTS.md", str(folder / "AGENTS.md"))
             if project_rules.content is not None or project_rules.refusal:

@@ -16,7 +16,7 @@ from clawline_probe.install import Install, agent_id
 from clawline_probe.layers import SKILLS_LIST, Part, rebuild, split_recorded, tool_parts
 from clawline_probe.masking import Masker
 from clawline_probe.prefix import find_break
-from clawline_probe.project_context import ContextFile, in_display_order
+from clawline_probe.project_context import ContextFile
 from clawline_probe.purpose import find_purpose
 from clawline_probe.recordings import Recording, find_recordings
 from clawline_probe.report import Report
@@ -135,7 +135,7 @@ def predicted(agent: Agent, session: Session, forecast: Forecast, mode: PromptMo
         version=agent.install.version,
         mode=mode,
         caps=agent.caps,
-        files=in_display_order(files),
+        files=files,
         listed_skills=[ListedSkill(skills[s.name], js.length(s.block), s) for s in listings],
         absent_skills=[skill for skill in forecast.skills if skill.absent],
         parts=rebuild(files, skills_part(listings), agent.generation, mode, None),
@@ -191,7 +191,7 @@ def _recorded(agent: Agent, session: Session, report: Report, forecast: Forecast
         report=report,
         recording=recording,
         caps=report.caps,
-        files=in_display_order([*files, *_not_in_run(files, forecast, mode)]),
+        files=[*files, *_not_in_run(files, forecast, mode)],
         listed_skills=[] if mode == "none" else listed_skills,
         absent_skills=absent_skills,
         parts=[*tool_parts(report.tools.entries, recording.tools if recording else {}), *parts],

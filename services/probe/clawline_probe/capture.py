@@ -101,7 +101,7 @@ def plan_capture(target: Target, *, on: bool) -> CapturePlan:
         install = Install(target, Disk(), cleanup)
     for finding in install.findings:
         if finding.code in ("STATE_MISSING", "CONFIG_BROKEN"):
-            raise ClawlineError(finding.code, f"{finding.message} {finding.fix}")
+            raise ClawlineError(finding.code, finding.advice)
     openclaw = shutil.which("openclaw", path=target.environment.get("PATH"))
     if not openclaw:
         raise ClawlineError("NO_OPENCLAW", "Capture needs the `openclaw` command on PATH.")

@@ -66,23 +66,29 @@ def _place(source: Source) -> str:
 def _check_size(file: ContextFile, harness: Harness) -> Iterator[Finding]:
     if not file.size_fault or file.source.refusal:
         return
-    spenders = sorted(harness.files, key=lambda other: -other.injected_chars)[:3]
+    injected = (other for other in harness.files if other.injected_chars)
+    spenders = sorted(injected, key=lambda other: -other.injected_chars)[:3]
+    cap = harness.caps.of(file.name)
     values: dict[str, str | int] = {
         "name": file.name,
         "raw": file.raw_chars,
         "injected": file.injected_chars,
-        "cap": harness.caps.of(file.name),
+        "cap": cap,
+        "reason": "fixed_cap" if cap == harness.caps.lower.get(file.name) else "raise_cap",
         "total": harness.caps.total,
-        "spenders": ", ".join(f"{one.name} ({one.injected_chars:,})" for one in spenders),
+        "spenders": ", ".join(f"{one.name} ({one.injected_chars:,})" for one in spenders) or "-",
         "lines": "?",
-        "headings": "-",
+        "headings": "",
     }
-    line, tokens = None, tokens_for_size(file.raw_chars - file.injected_chars)
+    line, tokens = 1, tokens_for_size(file.raw_chars - file.injected_chars)
     if file.loss and file.loss.ranges:
         lines = harness.mask(file.source.content or "").split("\n")
         spans = [f"{a}" if a == b else f"{a}-{b}" for a, b in file.loss.ranges]
-        headings = [one_line(lines[number - 1].lstrip("# "), 60) for number in file.loss.headings]
-        values |= {"lines": listed(spans, 4), "headings": listed(headings, 6) or "-"}
+        headings = [
+            one_line(lines[number - 1].lstrip("\ufeff"), 60) for number in file.loss.headings
+        ]
+        values["lines"] = listed(spans, 4)
+        values["headings"] = f" ({listed(headings, 6)})" if headings else ""
         line, tokens = file.loss.ranges[0][0], file.loss.tokens
     elif file.size_fault == "FILE_NEAR_LIMIT":
         tokens = count_tokens(file.block) if file.block else tokens_for_size(file.raw_chars)
@@ -94,7 +100,7 @@ def _check_presence(file: ContextFile, harness: Harness) -> Iterator[Finding]:
     name = {"name": file.name}
     if source.read_error:
         yield Finding("FILE_UNREADABLE", name | {"cause": source.read_error}, place)
-    elif source.refusal and file.entry:
+    elif source.refusal and not file.left_out:
         yield Finding("FILE_REFUSED", name | {"cause": source.refusal}, place)
     elif file.left_out == "version" and file.raw_chars:
         values = name | {"version": harness.generation.name, "wanted": "AGENTS.md"}

@@ -139,10 +139,11 @@ def _digest(rules: list[_Rule], budget: int) -> list[_Rule]:
 
 def _cut_with_digest(units: str, cap: int) -> Cut:
     first, budget, last = int(cap * 0.45), int(cap * 0.35), int(cap * 0.15)
-    rules = _rules(units) if budget else []
+    rules = _rules(units)
     while True:
         chosen = _digest(rules, budget)
-        digest, omitted = "\n".join(rule.text for rule in chosen), len(rules) - len(chosen)
+        digest = "\n".join(rule.text for rule in chosen)
+        omitted = len(rules) - len(chosen) if budget else 0
         head, tail = whole_head(units, first), whole_tail(units, last)
         pieces = [
             head,

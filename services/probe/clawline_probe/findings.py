@@ -90,6 +90,10 @@ class Finding:
     def fix(self) -> str:
         return fill(english()["findings"][self.code][1], self.values)
 
+    @property
+    def advice(self) -> str:
+        return f"{self.message} {self.fix}"
+
 
 def worst_first(findings: Iterable[Finding]) -> list[Finding]:
     rank = {code: place for place, code in enumerate(SEVERITIES)}

@@ -44,6 +44,8 @@ class FileRules:
     follows_inner_links: bool
     # A refused file becomes an [UNREADABLE] line, and not a [MISSING] one.
     names_refusals: bool
+    # As links, these leave not even that line: the memory plugin vets where they lead.
+    vetted: frozenset[str]
     # Blank lines are collapsed and line ends are normalised on the way to the model.
     tidies: bool
     # A session with a folder of its own gets that folder's AGENTS.md and skills too.
@@ -115,6 +117,7 @@ MARCH = Generation(
         cut="fixed_shares",
         follows_inner_links=True,
         names_refusals=False,
+        vetted=frozenset(),
         tidies=False,
         reads_session_folder=False,
     ),
@@ -144,7 +147,7 @@ SEPTEMBER = Generation(
         "Workspace Files (injected)|Project Context|Temporal Context|Delegation*|"
         "Assistant Output Directives*|Silent Replies*|UI Presentation*|Messaging|Runtime"
     ),
-    context_end=re.compile(r"\n<!-- (?:/openclaw:attempt:STABLE|OPENCLAW_CACHE_BOUNDARY) -->"),
+    context_end=re.compile(r"\n<!-- /openclaw:attempt:STABLE -->"),
     redacts_traces=True,
     capture_entry={"enabled": True, "hooks": {"allowConversationAccess": True}},
     files=FileRules(
@@ -164,6 +167,7 @@ SEPTEMBER = Generation(
         cut="fitted",
         follows_inner_links=False,
         names_refusals=True,
+        vetted=frozenset({"USER.md", "MEMORY.md"}),
         tidies=True,
         reads_session_folder=True,
     ),

@@ -38,6 +38,7 @@ class Harness:
     version: str | None
     mode: PromptMode
     caps: Caps
+    # In the order in which they spend the budget, then those that are left out.
     files: list[ContextFile]
     listed_skills: list[ListedSkill]
     parts: list[Part]
@@ -72,7 +73,7 @@ class Harness:
 
     @property
     def error(self) -> str | None:
-        return next((one.message for one in self.findings if one.code in READING_FAULTS), None)
+        return next((one.advice for one in self.findings if one.code in READING_FAULTS), None)
 
     def size(self, layer: Layer) -> tuple[int, int] | None:
         """Without a run, nothing tells the size of OpenClaw's sections or of the tool schemas."""

@@ -13,7 +13,7 @@ from clawline_probe.database import Database
 from clawline_probe.disk import Disk
 from clawline_probe.findings import Finding
 from clawline_probe.generations import MARCH, SEPTEMBER, is_known, nearest_generation, release
-from clawline_probe.loose import at, list_at, record, table_at, text_at
+from clawline_probe.loose import at, list_at, record, table_at, text_at, words_at
 from clawline_probe.relocation import is_usual_state
 from clawline_probe.stores import JsonSessions, ListedSessions, SessionStore, SqliteSessions
 from clawline_shared.errors import ClawlineError
@@ -101,6 +101,13 @@ class Install:
             return None
         marked = (name for name, entry in self.entries.items() if entry.get("default") is True)
         return next(marked, next(iter(self.entries)))
+
+    def plugin_is_on(self, plugin: str, *, usually: bool) -> bool:
+        plugins = at(self.config.values, "plugins")
+        allowed, chosen = words_at(plugins, "allow"), at(plugins, "entries", plugin, "enabled")
+        if at(plugins, "enabled") is False or plugin in words_at(plugins, "deny"):
+            return False
+        return (not allowed or plugin in allowed) and (usually if chosen is None else bool(chosen))
 
     def store(self, agent: str) -> SessionStore:
         if agent not in self._stores:

@@ -137,7 +137,7 @@ def _file_spans(
     for file, following in zip(files, [*headings[1:], generation.context_end], strict=False):
         if not heading:
             break
-        expected = heading.end() + file.injected_chars
+        expected = heading.end() + (js.length(file.block) if file.block else file.injected_chars)
         ends = following.finditer(units, heading.end() - 1)
         end = min(ends, key=lambda match: abs(match.start() - expected), default=None)
         spans.append((heading.start(), end.start() if end else expected, file.source.path))

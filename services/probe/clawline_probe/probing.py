@@ -93,7 +93,7 @@ class Probe:
             total, sessions = page(install.store(agent.id))
             for fault in install.findings:
                 if fault.code in ("STATE_MISSING", "STORE_UNREADABLE") and not total:
-                    raise ClawlineError(fault.code, f"{fault.message} {fault.fix}")
+                    raise ClawlineError(fault.code, fault.advice)
             rows = [(session, _has_changed(agent, session)) for session in sessions]
             return SessionPage(total, rows, Masker(install.config.secrets))
 

@@ -66,7 +66,7 @@ class ContextFile:
             return "missing" if self.source.content is None else "ignored"
         if self.entry.missing:
             return "missing"
-        if self.entry.truncated:
+        if self.entry.truncated or self.cut:
             return "cut"
         return "present" if self.entry.raw_chars else "empty"
 
@@ -77,8 +77,10 @@ class ContextFile:
             return "refused"
         if self.state == "cut":
             return "cut" if self.injected_chars else "vanished"
-        if self.state == "missing":
-            return "marked_missing" if self.injected_chars else None
+        if self.state == "missing" and not self.source.from_template:
+            if self.injected_chars:
+                return "marked_missing"
+            return self.left_out or (None if self.entry else "optional")
         return "template" if self.source.from_template else self.left_out
 
     @cached_property
@@ -124,7 +126,11 @@ def _inject(source: Source, rules: FileRules, caps: Caps, left: int) -> tuple[Co
     if rules.tidies:
         block = re.sub(r"\n{3,}", "\n\n", _QUOTED_HEARTBEAT.sub("", block))
     fault = entry.size_fault(caps.of(source.name), left)
-    file = ContextFile(source, entry, None, block, cut if entry.truncated else None, fault)
+    was_cut = text is not None and cut.text != units
+    if was_cut and not entry.truncated:
+        # Under a small cap, 2026.3's marker outweighs what it replaces, and the report sees no cut.
+        fault = "FILE_CUT"
+    file = ContextFile(source, entry, None, block, cut if was_cut else None, fault)
     return file, left - len(cut.text)
 
 

@@ -3,15 +3,13 @@
 import asyncio
 import hmac
 import json
-import os
+import re
 import secrets
-import sys
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeVar
-from urllib.parse import quote
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
@@ -41,7 +39,7 @@ _REMOTE_SECONDS = 5
 _SESSIONS_PER_PAGE = 20
 _HISTORY_STEPS = 10
 _PARAMETERS = ("agent", "session", "predict", "texts", "id", "search", "offset")
-_STATUS = {"BAD_REQUEST": 400, "NOT_LOCAL": 400, "TOKEN_NEEDED": 401}
+_STATUS = {"BAD_REQUEST": 400, "NOT_LOCAL": 400, "TOKEN_NEEDED": 401, "HOST_REFUSED": 403}
 _HEADERS = {
     "Cache-Control": "no-store",
     "Referrer-Policy": "no-referrer",
@@ -137,19 +135,31 @@ def _view(view: str, result: _Result, query: Mapping[str, str]) -> Json:
     return sessions_view(page)
 
 
-def make_app(target: Target, token: str, history_folder: Path | None) -> web.Application:
+def _admit(request: web.Request, token: str, *, loopback: bool) -> None:
+    # Another site can point its own name at 127.0.0.1, but a browser then sends that name.
+    name = re.sub(r":\d+$", "", request.host).strip("[]").lower()
+    if loopback and not is_loopback(name):
+        raise ClawlineError(
+            "HOST_REFUSED",
+            "The probe answers only to a loopback name. Open the link that it printed, "
+            "or have your proxy send Host: localhost.",
+        )
+    given = request.headers.get("Authorization", "").encode(errors="replace")
+    is_open = request.path in ("/", PAGE)
+    if not is_open and not hmac.compare_digest(given, f"Bearer {token}".encode()):
+        raise ClawlineError(
+            "TOKEN_NEEDED",
+            "Send the token that the probe printed at start: Authorization: Bearer TOKEN.",
+        )
+
+
+def _make_app(answers: _Answers, token: str, *, loopback: bool) -> web.Application:
     page = render_page()
-    expected = f"Bearer {token}".encode()
 
     @web.middleware
     async def guard(request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
-            given = request.headers.get("Authorization", "").encode(errors="replace")
-            if request.path not in ("/", PAGE) and not hmac.compare_digest(given, expected):
-                raise ClawlineError(
-                    "TOKEN_NEEDED",
-                    "Send the token that the probe printed at start: Authorization: Bearer TOKEN.",
-                )
+            _admit(request, token, loopback=loopback)
             response = await handler(request)
         except (ClawlineError, OSError) as error:
             code = error.code if isinstance(error, ClawlineError) else "OS_ERROR"
@@ -167,44 +177,37 @@ def make_app(target: Target, token: str, history_folder: Path | None) -> web.App
     app = web.Application(middlewares=[guard])
     app.router.add_get("/", show_page)
     app.router.add_get(PAGE, show_page)
-    answers = _Answers(target, history_folder)
     app.router.add_get(f"{API}/{{view:probe|analysis|text|sessions|history}}", answers.handle)
     return app
-
-
-def _tell(line: str) -> None:
-    print(line, file=sys.stderr, flush=True)
 
 
 async def serve_page(
     host: str,
     port: int,
-    state_dir: Path | Target,
+    target: Target,
     *,
-    history_folder: Path | None = None,
-    token: str | None = None,
-    announce: Callable[[str], None] = _tell,
+    history_folder: Path | None,
+    announce: Callable[[str], None],
 ) -> None:
     """Serve until cancelled. The link that is announced holds the token, after the `#`."""
-    target = state_dir
-    if not isinstance(target, Target):
-        target = Target(state_dir=target, environment={"PATH": os.environ.get("PATH", "")})
-    token = token or secrets.token_urlsafe(24)
-    runner = web.AppRunner(make_app(target, token, history_folder), access_log=None)
+    token = secrets.token_urlsafe(24)
+    app = _make_app(_Answers(target, history_folder), token, loopback=is_loopback(host))
+    runner = web.AppRunner(app, access_log=None)
     await runner.setup()
     try:
         try:
             await web.TCPSite(runner, host, port).start()
         except OSError as error:
-            cause = error.strerror or error
-            raise ClawlineError("PORT_UNAVAILABLE", f"The probe cannot listen: {cause}.") from None
+            raise ClawlineError(
+                "PORT_UNAVAILABLE",
+                f"The probe cannot listen on {host}, port {port}: {error.strerror or error}. "
+                "Stop what holds the port, or choose another.",
+            ) from None
         if not is_loopback(host):
             announce(f"The probe listens on {host}, unencrypted. Only its token guards it.")
         name = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
         address = f"[{name}]" if ":" in name else name
-        announce(
-            f"Probe: http://{address}:{runner.addresses[0][1]}{PAGE}#token={quote(token, safe='')}"
-        )
+        announce(f"Probe: http://{address}:{runner.addresses[0][1]}{PAGE}#token={token}")
         await asyncio.Event().wait()
     finally:
         await runner.cleanup()

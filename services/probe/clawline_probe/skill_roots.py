@@ -41,22 +41,17 @@ def shared_roots(
 
 
 def _plugin_skill_folders(install: Install, package: Path | None) -> Iterator[Path]:
-    disk, plugins = install.disk, at(install.config.values, "plugins")
-    if at(plugins, "enabled") is False:
+    disk, installed = install.disk, install.state / "extensions"
+    if at(install.config.values, "plugins", "enabled") is False:
         return
-    allowed, denied = words_at(plugins, "allow"), words_at(plugins, "deny")
-    installed = install.state / "extensions"
     homes = [package / install.generation.skills.plugins_folder] if package else []
     for home in [*homes, installed]:
         for name in disk.names(home):
             if home != installed and not disk.is_folder(home / name / "skills"):
                 continue
             manifest = install.manifest(home / name / "openclaw.plugin.json")
-            plugin = text_at(manifest, "id") or name
-            chosen = at(plugins, "entries", plugin, "enabled")
             usually = home == installed or manifest.get("enabledByDefault") is True
-            barred = plugin in denied or (allowed and plugin not in allowed)
-            if not barred and (usually if chosen is None else chosen):
+            if install.plugin_is_on(text_at(manifest, "id") or name, usually=usually):
                 folders = words_at(manifest, "skills")
                 yield from (home / name / folder.removeprefix("./") for folder in folders)
     # A plugin from npm lies elsewhere, but 2026.9 has linked its skills here.

@@ -176,7 +176,7 @@ class SkillSearch:
             return skill.without("filtered")
         if systems and sys.platform not in systems:
             return skill.without("needs_os", ", ".join(systems))
-        if str(skill.metadata.get("always")).lower() != "true":
+        if skill.metadata.get("always") not in (True, "true", "True", "TRUE"):
             for reason, lacking in self._lacks(skill, settings).items():
                 if lacking:
                     return skill.without(reason, ", ".join(lacking))

@@ -12,7 +12,7 @@ from clawline_probe.layers import LAYERS, Part, rebuilt_text
 from clawline_probe.loose import count_at, table_at
 from clawline_probe.prefix import PrefixBreak
 from clawline_probe.probing import SessionPage, Verdict
-from clawline_probe.project_context import ContextFile
+from clawline_probe.project_context import ContextFile, in_display_order
 from clawline_probe.sessions import Session
 from clawline_probe.skill_search import Skill
 from clawline_probe.tokens import count_tokens
@@ -27,9 +27,7 @@ _SKILL_FILE_BYTES = 1024 * 1024
 def probe_view(harness: Harness, *, texts: bool = True) -> Json:
     """Without `texts`, all that is large is left for `text_views` to give on demand."""
     report, session, recording = harness.report, harness.session, harness.recording
-    entries = [file.entry for file in harness.files if file.entry]
-    reported = report.injected_workspace_files if report else entries
-    files = [entry.model_dump(by_alias=True) for entry in reported]
+    files = [file.entry.model_dump(by_alias=True) for file in harness.files if file.entry]
     tool_parts = [part for part in harness.parts if part.layer == "tools_schema"]
     tools = zip(report.tools.entries if report else (), tool_parts, strict=True)
     view = {
@@ -72,7 +70,7 @@ def probe_view(harness: Harness, *, texts: bool = True) -> Json:
         },
         "caps": {"perFile": harness.caps.per_file, "total": harness.caps.total},
         "purpose": _purpose(harness),
-        "projectContext": [_file(harness, n, file) for n, file in enumerate(harness.files)],
+        "projectContext": [_file(harness, file) for file in in_display_order(harness.files)],
         "absentSkills": [_absent_skill(skill) for skill in harness.absent_skills],
         "platformSections": [_part(harness, p) for p in harness.parts if p.layer == "core"],
         "workspaceMap": [asdict(item) for item in harness.workspace_map],
@@ -89,7 +87,7 @@ def analysis_view(harness: Harness) -> Json:
         "skillBlockCount": len(harness.listed_skills),
         "hasToolsList": any(part.name == "Tooling" for part in harness.parts),
         "hasProjectContext": any(file.injected_chars for file in harness.files),
-        "recommendations": [f"{one.message} {one.fix}" for one in harness.findings],
+        "recommendations": [one.advice for one in harness.findings],
         "findings": [_finding(finding) for finding in harness.findings],
     }
     masked: Json = harness.mask.deep(view)
@@ -266,7 +264,7 @@ def _has_file(skill: Skill) -> bool:
     return skill.file_bytes is not None and not skill.absent
 
 
-def _file(harness: Harness, place: int, file: ContextFile) -> Json:
+def _file(harness: Harness, file: ContextFile) -> Json:
     source = file.source
     part = next((p for p in harness.parts if (p.layer, p.name) == ("workspace", source.path)), None)
     return {
@@ -281,7 +279,7 @@ def _file(harness: Harness, place: int, file: ContextFile) -> Json:
         "tokens": part.tokens if part else 0,
         "changed": any(change.local == source.local for change in harness.changes or []),
         "lost": _lost(harness, file),
-        "textId": f"file:{place}" if _has_text(file) else None,
+        "textId": f"file:{harness.files.index(file)}" if _has_text(file) else None,
         "sentTextId": _part(harness, part)["textId"] if part else None,
     }
 

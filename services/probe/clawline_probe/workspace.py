@@ -17,6 +17,7 @@ _NEVER_INJECTED = {
     "skills": "map_skills",
     "canvas": "map_canvas",
 }
+_LINKED = "symlink path component not allowed"
 _PROFILE_FILES = ("SOUL.md", "IDENTITY.md", "USER.md")
 
 
@@ -58,7 +59,7 @@ def _refusal(path: Path, rules: FileRules, disk: Disk) -> str | None:
     if path.is_symlink():
         inside = status and path.resolve().is_relative_to(path.parent.resolve())
         if not (rules.follows_inner_links and inside):
-            return "symlink path component not allowed"
+            return _LINKED
     if status is None:
         return None
     if not disk.is_file(path):
@@ -78,7 +79,9 @@ class Workspace:
         self.names = disk.names(local)
         self.found = {name: self._find(name) for name in CONTEXT_FILES}
 
-    def select(self, kind: SessionKind, setup: Setup) -> tuple[list[Source], list[ContextFile]]:
+    def select(
+        self, kind: SessionKind, setup: Setup, *, memory_plugin: bool
+    ) -> tuple[list[Source], list[ContextFile]]:
         """The files that the next run would load, in order, and the others with their reasons."""
         rules = self._rules
         finished = setup.completed or (not setup.skipped and self._looks_finished(setup))
@@ -95,7 +98,9 @@ class Workspace:
                 others.append(ContextFile(source, left_out="session"))
             elif name == "BOOTSTRAP.md" and finished and rules.retires_bootstrap:
                 others.append(ContextFile(source, left_out="setup_done"))
-            elif name in rules.optional and _is_absent(source):
+            elif (name in rules.vetted and memory_plugin and source.refusal == _LINKED) or (
+                name in rules.optional and _is_absent(source)
+            ):
                 others.append(ContextFile(source))
             else:
                 loaded.append(source)

@@ -76,6 +76,7 @@ function budgetCard(probe) {
   );
   const notes = [
     probe.predicted ? null : say("basis_recorded", { when: when(probe.reportGeneratedAt) }),
+    say("estimate"),
     probe.breakdown.some((row) => row.fromSize) && say("from_size"),
   ];
   return card(

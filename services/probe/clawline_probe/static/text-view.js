@@ -1,7 +1,17 @@
 // A workspace file, line by line, with what the model does not get marked.
 
 const EDGE_LINES = 4;
+const EDGE_CHARS = 80;
 const LINES_AT_ONCE = 2000;
+
+/** A file can be one huge line. Its two ends keep the place of the cut in view. */
+function abridged(points) {
+  if (points.length <= 3 * EDGE_CHARS) return points.join("");
+  const ends = [points.slice(0, EDGE_CHARS).join(""), points.slice(-EDGE_CHARS).join("")];
+  const more = h("button.link", ` … ${number(points.length - 2 * EDGE_CHARS)} … `);
+  more.onclick = () => more.replaceWith(points.slice(EDGE_CHARS, -EDGE_CHARS).join(""));
+  return [ends[0], more, ends[1]];
+}
 
 function lineRow(view, lineNumber, lost, marked) {
   const text = view.lines[lineNumber - 1];
@@ -10,8 +20,9 @@ function lineRow(view, lineNumber, lost, marked) {
     const [before, after] = view.partial[lineNumber];
     const points = [...text];
     const end = points.length - after;
-    const piece = (from, to) => points.slice(from, to).join("");
-    content = [h("span.kept", piece(0, before)), piece(before, end), h("span.kept", piece(end))];
+    const piece = (from, to) => abridged(points.slice(from, to));
+    const gone = h("mark", piece(before, end));
+    content = [h("span.kept", piece(0, before)), gone, h("span.kept", piece(end))];
   }
   const row = h(`div.line.${lost ? "lost" : "sent"}`, h("span.number", lineNumber), h("span", content));
   if (lineNumber === marked) row.classList.add("marked");
@@ -40,7 +51,7 @@ function fileLines({ text, lost, partial }, marked) {
   let next = 1;
   for (const [first, last] of lost) {
     rows.push(lineRows(view, next, first - 1, false, marked, edge));
-    rows.push(h("div.cut-mark", `✂ ${say("cut_here", { first, last })}`));
+    rows.push(h("div.cut-mark", `✂ ${say(first === last ? "cut_line" : "cut_here", { first, last })}`));
     rows.push(lineRows(view, first, last, true, marked, edge));
     next = last + 1;
   }
