@@ -75,6 +75,13 @@ need_browser() {
   have chromium || install_packages chromium fonts-noto-cjk
 }
 
+need_proxies() {
+  local packages=()
+  have nginx || packages+=(nginx)
+  [ -d "${CATALINA_HOME:-/usr/share/tomcat10}/lib" ] || packages+=(tomcat10)
+  [ ${#packages[@]} = 0 ] || install_packages "${packages[@]}"
+}
+
 need_rig() {
   need_programs git:git nats-server:nats-server bwrap:bubblewrap
   need_venv "[dev]"

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from clawline.commands import demo, probe, services, validate, workflows
+from clawline.commands import demo, events, probe, services, validate, workflows
 from clawline.options import ProjectRoot
 from clawline.terminal import EXIT_FAILED, show, show_json, tell
 from clawline_shared import VERSION
@@ -13,7 +13,7 @@ from clawline_shared.errors import ClawlineError
 from clawline_shared.text import one_line
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for group in (demo, services, workflows, validate):
+for group in (demo, services, workflows, events, validate):
     app.add_typer(group.app)
 app.add_typer(probe.app, name="probe")
 

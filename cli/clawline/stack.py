@@ -19,6 +19,7 @@ SERVICES = {
     "ingest": "clawline_ingest.service:serve",
     "test-runner": "clawline_test_runner.service:serve",
     "probe": "clawline_probe.service:serve",
+    "monitor-api": "clawline_monitor.service:serve",
     "gateway": "clawline.children:serve_gateway",
     "agent-runner": "clawline_agent_runner.service:serve",
 }

@@ -24,13 +24,15 @@ def only_one(lock: Path, holder: str) -> Iterator[None]:
         yield
 
 
-def listen(port: int, setting: str) -> socket.socket:
+def listen(port: int, setting: str, host: str = "127.0.0.1") -> socket.socket:
     try:
-        return socket.create_server(("127.0.0.1", port))
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        return socket.create_server((host, port), family=family)
     except OSError as error:
         cause = os.strerror(error.errno or 0).lower()
         raise ClawlineError(
-            "PORT_IN_USE", f"Port {port} cannot be used ({cause}). Free it, or set {setting}."
+            "PORT_IN_USE",
+            f"Port {port} of {host} cannot be used ({cause}). Free it, or set {setting}.",
         ) from None
 
 

@@ -36,6 +36,10 @@ class Layout:
         return self.root / "openclaw"
 
     @property
+    def conversations(self) -> Path:
+        return self.root / "conversations" / "conversations.db"
+
+    @property
     def probe(self) -> Path:
         return self.root / "probe"
 

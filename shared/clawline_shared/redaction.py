@@ -3,6 +3,9 @@
 import re
 
 MASK = "[redacted]"
+PATH_MASK = "[path]"
+
+# Patterns are compiled as ASCII: Chinese has no spaces, and a key may follow a word directly.
 
 # Shapes that are credentials and little else, so a match may block a commit.
 _CERTAIN = {
@@ -20,24 +23,29 @@ _CERTAIN = {
     "PyPI token": r"\bpypi-AgE[\w-]{40,}",
     "Hugging Face token": r"\bhf_[A-Za-z0-9]{34,}",
     "model API key": r"(?<![\w-])sk-(?=[\w-]{0,64}\d)[\w-]{24,}",
+    "Clawline credential": r"clw[0-9a-f]{48}",
 }
-_CERTAIN_PATTERNS = {kind: re.compile(pattern) for kind, pattern in _CERTAIN.items()}
+_CERTAIN_PATTERNS = {kind: re.compile(pattern, re.A) for kind, pattern in _CERTAIN.items()}
 
 # Shapes that are often credentials: worth masking, too loose to block on. Group 1 stays.
 _LIKELY = [
     re.compile(r"(://[^\s:/@]{0,128}:)[^\s/@]{1,256}(?=@)"),
-    re.compile(r"(?i)(\b(?:bearer|basic) )(?=[a-z]{0,64}[\d._=-])[\w.~+/=-]{16,}"),
-    re.compile(r"()(?<![\w-])eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]{8,}"),
+    re.compile(r"(?ai)(\b(?:bearer|basic) )(?=[a-z]{0,64}[\d._=-])[\w.~+/=-]{16,}"),
+    re.compile(r"(?a)()(?<![\w-])eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]{8,}"),
     re.compile(
-        r"(?i)((?:api[_-]?key|access[_-]?key|secret(?:[_-]?key)?|token|ticket|passw(?:or)?d)"
+        r"(?ai)((?:api[_-]?key|access[_-]?key|secret(?:[_-]?key)?|token|ticket|passw(?:or)?d)"
         r"[\"']?[ \t]{0,4}[:=][ \t]{0,4}[\"']?)[^\s\"',;]{8,}"
     ),
 ]
 
+_ROOTS = (
+    "home|Users|Volumes|Library|private|root|tmp|var|opt|srv|mnt|media|work|workspace|workspaces"
+    "|data|run|etc|usr|nix|snap|scratch"
+)
+_REST_OF_PATH = r"[^\s\"'`,;)\]<>，。；：、）」”]*"
 _HOST_PATH = re.compile(
-    r"(?<![\w./:~-])(?:~|/(?:home|Users|root|tmp|var|opt|srv|mnt|media|work|data|run|etc|usr))"
-    r"/[^\s\"'`,;:)\]]*"
-    r"|\b[A-Za-z]:\\[^\s\"'`,;)\]]+"
+    rf"(?:(?<![A-Za-z0-9./~-])(?:~|/(?:{_ROOTS}))/|file://|(?<![A-Za-z0-9])[A-Za-z]:(?:\\|/(?!/)))"
+    + _REST_OF_PATH
 )
 
 
@@ -66,6 +74,10 @@ def mask_secrets(text: str) -> str:
 
 def mask_paths(text: str, known: tuple[str, ...] = ()) -> str:
     """Hide the `known` folders, which may hold spaces, and anything shaped like a host path."""
-    for folder in known:
-        text = text.replace(folder, "[path]")
-    return _HOST_PATH.sub("[path]", text)
+    for folder in sorted(known, key=len, reverse=True):
+        if folder.strip("/") and folder in text:
+            # `/data` alone is also the end of `src/data`. A longer name is a host's only.
+            start = "" if folder.count("/") > 1 else r"(?<![A-Za-z0-9.])"
+            pattern = rf"{start}{re.escape(folder)}(?![A-Za-z0-9])(?:[/\\]{_REST_OF_PATH})?"
+            text = re.sub(pattern, PATH_MASK, text)
+    return _HOST_PATH.sub(PATH_MASK, text)

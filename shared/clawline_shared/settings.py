@@ -2,6 +2,7 @@
 
 import difflib
 import io
+import ipaddress
 import os
 from functools import cache
 from pathlib import Path
@@ -11,6 +12,7 @@ from dotenv import dotenv_values
 from dotenv.parser import parse_stream
 from platformdirs import user_data_path
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     Field,
     NonNegativeInt,
@@ -31,6 +33,9 @@ Price = Annotated[float, Field(ge=0, allow_inf_nan=False)] | None
 _AnyCase = BeforeValidator(lambda value: value.strip().lower() if isinstance(value, str) else value)
 _CommaList = BeforeValidator(
     lambda value: value.replace(",", " ").split() if isinstance(value, str) else value
+)
+_IpAddress = AfterValidator(
+    lambda host: "127.0.0.1" if host == "localhost" else str(ipaddress.ip_address(host))
 )
 
 
@@ -76,6 +81,28 @@ class Settings(BaseSettings):
         None, "That Gateway's token.", validation_alias="OPENCLAW_GATEWAY_TOKEN"
     )
 
+    monitor_host: Annotated[str, _IpAddress] = _about(
+        "127.0.0.1",
+        "The monitor's IP address. Off loopback it needs MONITOR_TOKEN.",
+        validation_alias="MONITOR_HOST",
+    )
+    monitor_port: Port = _about(4319, "The monitor's port.", validation_alias="MONITOR_PORT")
+    monitor_token: SecretStr | None = _about(
+        None,
+        "If set, viewers give it as a bearer token or as a password. 16 characters or more.",
+        validation_alias="MONITOR_TOKEN",
+    )
+    monitor_proxy_authenticates: bool = _about(
+        False, "true: only a proxy that checks viewers can reach the monitor, so it needs no token."
+    )
+    monitor_names: Annotated[list[str], NoDecode, _CommaList] = _about(
+        [], "The monitor's host names beside localhost, separated by commas."
+    )
+    monitor_connections: int = _about(
+        600, "Connections to the monitor at once. Half of them may be live viewers.", ge=2
+    )
+    stall_seconds: Seconds = _about(300, "The monitor marks a run that is silent for this long.")
+
     agent_runtime: Annotated[Literal["openclaw", "command"], _AnyCase] = _about(
         "openclaw", "openclaw, or command to run a program of your own in the sandbox."
     )
@@ -117,6 +144,11 @@ class Settings(BaseSettings):
     @property
     def bus_url(self) -> str:
         return self.nats_url or f"nats://127.0.0.1:{self.nats_port}"
+
+    @property
+    def monitor_url(self) -> str:
+        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.monitor_host, self.monitor_host)
+        return f"http://{f'[{host}]' if ':' in host else host}:{self.monitor_port}/"
 
     def resolve(self, path: Path | str) -> Path:
         """A relative path in a setting starts at the home, so it means one thing everywhere."""
@@ -169,7 +201,7 @@ def _check_env_file(path: Path) -> None:
         name = (binding.key or "").upper()
         if binding.error or (name and (binding.value is None or not name.isidentifier())):
             raise ClawlineError("BAD_SETTING", f"{path}, line {line}: write it as NAME=value.")
-        if name.startswith(PREFIX) and name not in names:
+        if name.startswith((PREFIX, "MONITOR_")) and name not in names:
             nearest = difflib.get_close_matches(name, names, n=1, cutoff=0)[0]
             raise ClawlineError(
                 "BAD_SETTING", f"{path}, line {line}: {name} is not a setting. Is it {nearest}?"

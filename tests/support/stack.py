@@ -33,7 +33,7 @@ def eventually(condition, seconds=60):
 
 
 def clean_environment():
-    ours = ("CLAWLINE_", "OPENCLAW_")
+    ours = ("CLAWLINE_", "OPENCLAW_", "MONITOR_")
     return {name: value for name, value in os.environ.items() if not name.startswith(ours)}
 
 
@@ -46,6 +46,7 @@ class Stack:
         self.env = {**clean_environment(), "CLAWLINE_HOME": str(home)}
         self.processes = {}
         ports = {f"CLAWLINE_{name}_PORT": free_port() for name in ("NATS", "SHELL", "GATEWAY")}
+        ports["MONITOR_PORT"] = free_port()
         home.mkdir(parents=True, exist_ok=True)
         lines = [f"{name}='{value}'\n" for name, value in {**ports, **variables}.items()]
         (home / ".env").write_text("".join(lines))

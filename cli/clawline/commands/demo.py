@@ -28,10 +28,20 @@ def demo(
     from clawline.demo.story import tell_story
     from clawline.markdown import render
     from clawline.progress import exit_code, show_status
+    from clawline_shared.contracts.report import Report
     from clawline_shared.settings import load_settings
+
+    ended: list[Report] = []
+
+    def on_end(report: Report) -> None:
+        ended.append(report)
+        if report.status.branch:
+            (tell if as_json else show)(f"\n{render(report)}")
+        show_status(report.status, as_json=as_json)
 
     story = tell_story(
         load_settings(),
+        on_end,
         flow=flow,
         test_command=test_command,
         base=base,
@@ -39,10 +49,8 @@ def demo(
         budget=budget,
         checkpoints=checkpoints or [],
     )
-    if not (report := stack.run_until_signalled(story)):
+    stack.run_until_signalled(story)
+    if not ended:
         tell("The demo was stopped.")
         raise typer.Exit(EXIT_FAILED)
-    if report.status.branch:
-        (tell if as_json else show)(f"\n{render(report)}")
-    show_status(report.status, as_json=as_json)
-    raise typer.Exit(exit_code(report.status))
+    raise typer.Exit(exit_code(ended[0].status))

@@ -1,6 +1,7 @@
 """`init`, `up` and `serve`."""
 
 import asyncio
+import sys
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -49,7 +50,8 @@ def serve(
     name: Annotated[
         str,
         typer.Argument(
-            help="orchestrator, agent-runner, ingest, test-runner, probe, nats or gateway."
+            help="orchestrator, agent-runner, ingest, test-runner, probe, monitor-api, nats "
+            "or gateway."
         ),
     ],
     project_root: ProjectRoot = None,
@@ -74,6 +76,8 @@ def _serve(settings: "Settings", names: list[str]) -> None:
     async def main() -> None:
         async with stack.running(settings, names, on_start):
             log().info("clawline.ready", services=names, home=str(settings.home))
+            if "monitor-api" in names and sys.stderr.isatty():
+                tell(f"The monitor is at {settings.monitor_url}")
             await asyncio.Event().wait()
 
     configure_logging(settings.log_level)

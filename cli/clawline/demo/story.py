@@ -1,10 +1,13 @@
 """Sets the demo up in a home of its own, beside any `clawline up`, and runs it."""
 
+import asyncio
 import contextlib
 import os
 import shlex
 import shutil
+import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +21,7 @@ from clawline.terminal import tell
 from clawline_shared.contracts.commands import About, Status
 from clawline_shared.contracts.report import Report
 from clawline_shared.errors import ClawlineError
-from clawline_shared.exclusive import free_port
+from clawline_shared.exclusive import free_port, listen
 from clawline_shared.git import git
 from clawline_shared.logs import configure_logging
 from clawline_shared.settings import Settings, variable_name
@@ -32,8 +35,10 @@ REQUEST = """Add discounts and money formatting to the basket
 _HERE = Path(__file__).parent
 
 
-async def tell_story(given: Settings, **options: Any) -> Report:
-    settings = await _demo_settings(given)
+async def tell_story(given: Settings, on_end: Callable[[Report], None], **options: Any) -> None:
+    """At a terminal it goes on until it is cancelled, so that one can look at the monitor."""
+    watched = all(stream.isatty() for stream in (sys.stdin, sys.stdout))
+    settings = await _demo_settings(given, watched)
     repo = await _sample_repository(settings.home / "basket")
     submit = await new_submission(REQUEST, repo, **options)
     tell("The agents in this demo are SCRIPTED, and call no model.")
@@ -43,15 +48,21 @@ async def tell_story(given: Settings, **options: Any) -> Report:
         configure_logging(settings.log_level, log_file)
         async with stack.running(settings, stack.WITHOUT_GATEWAY), open_client(settings) as client:
             status = await client.ask("submit", submit, Status)
+            page = f"{settings.monitor_url}#/workflows/{status.workflow_id}"
+            if watched:
+                tell(f"Follow it at {page}\n")
             status = await wait_for_stop(client, status, from_start=True)
-            report = await client.ask("report", About(workflow=status.workflow_id), Report)
-    if report.status.next:
-        home = shlex.quote(str(settings.home))
-        tell(f"\nTo go on, `export CLAWLINE_HOME={home}` and start `clawline up`.")
-    return report
+            on_end(await client.ask("report", About(workflow=status.workflow_id), Report))
+            if status.next:
+                home = shlex.quote(str(settings.home))
+                start = "" if watched else " and start `clawline up`"
+                tell(f"\nTo go on, `export CLAWLINE_HOME={home}`{start}.")
+            if watched:
+                tell(f"\nThe monitor is at {page}\nPress Ctrl-C to stop it.")
+                await asyncio.Event().wait()
 
 
-async def _demo_settings(given: Settings) -> Settings:
+async def _demo_settings(given: Settings, watched: bool) -> Settings:
     demos = given.layout.root / "demos"
     given.layout.root.mkdir(mode=0o700, parents=True, exist_ok=True)
     demos.mkdir(exist_ok=True)
@@ -60,6 +71,7 @@ async def _demo_settings(given: Settings) -> Settings:
         "agent_command": "python3 /agent/scripted_agent.py",
         "agent_mount": _HERE / "agent",
         "nats_port": free_port(),
+        "monitor_port": _choose_monitor_port(given, watched),
         "sandbox": await _choose_sandbox(given),
         "sandbox_image": given.sandbox_image,
     }
@@ -75,6 +87,16 @@ async def _demo_settings(given: Settings) -> Settings:
     for field, value in chosen.items():
         set_key(home / ".env", variable_name(field), str(value))
     return settings
+
+
+def _choose_monitor_port(given: Settings, watched: bool) -> int:
+    """The usual port if someone is there to look, and no `clawline up` has it."""
+    if watched or "monitor_port" in given.model_fields_set:
+        with contextlib.suppress(ClawlineError):
+            listen(given.monitor_port, "MONITOR_PORT", given.monitor_host).close()
+            return given.monitor_port
+        tell(f"Port {given.monitor_port} is taken, so the demo's monitor uses another.")
+    return free_port()
 
 
 async def _choose_sandbox(given: Settings) -> str:

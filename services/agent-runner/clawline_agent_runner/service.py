@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Callable
 
 from clawline_agent_runner.command_runtime import CommandRuntime
+from clawline_agent_runner.conversations.recorder import Recorder
 from clawline_agent_runner.openclaw.runtime import OpenClawRuntime
 from clawline_agent_runner.repositories import Repositories
 from clawline_agent_runner.runtime import Runtime
@@ -21,7 +22,8 @@ async def serve(settings: Settings, ready: Callable[[], None]) -> None:
     async with connect(settings, subjects.User.AGENT_RUNNER) as bus:
         by_command = settings.agent_runtime == "command"
         runtime: Runtime = CommandRuntime(bus) if by_command else OpenClawRuntime(settings)
-        turns, repositories = Turns(settings, bus, runtime), Repositories(settings.layout)
+        recorder, repositories = Recorder(settings, bus), Repositories(settings.layout)
+        turns = Turns(settings, bus, runtime, recorder)
         handlers: dict[str, tuple[Handler, int]] = {
             "turn": (turns.take, settings.agent_slots),
             "close": (turns.close, settings.agent_slots),
@@ -35,6 +37,8 @@ async def serve(settings: Settings, ready: Callable[[], None]) -> None:
             async with asyncio.TaskGroup() as group:
                 for kind, (handler, slots) in handlers.items():
                     group.create_task(Worker(bus, kind, handler, slots=slots).run())
+                group.create_task(recorder.run())
                 ready()
         finally:
+            recorder.close()
             await runtime.close()

@@ -8,6 +8,7 @@ import json
 import time
 
 from clawline_agent_runner.brief import repair_brief, write_brief
+from clawline_agent_runner.conversations.recorder import Recorder
 from clawline_agent_runner.diffs import diff_facts
 from clawline_agent_runner.folder import RunFolder
 from clawline_agent_runner.repositories import ref_of
@@ -37,10 +38,11 @@ from clawline_shared.text import abridge
 
 
 class Turns:
-    def __init__(self, settings: Settings, bus: Bus, runtime: Runtime) -> None:
+    def __init__(self, settings: Settings, bus: Bus, runtime: Runtime, recorder: Recorder) -> None:
         self._settings = settings
         self._bus = bus
         self._runtime = runtime
+        self._recorder = recorder
         self._blobs = Blobs(settings.layout.blobs)
         self._ticket_key = read_credential(settings.layout.credential(TICKET_KEY)).encode()
         self._going: dict[Scope, asyncio.Task[TurnEnded]] = {}
@@ -74,6 +76,7 @@ class Turns:
             await folder.create(turn.progress or turn.assignment.commit)
             text = await write_brief(folder, self._blobs, turn)
         (folder.artifacts / f"brief-{turn.number}.md").write_text(text, "utf-8")
+        self._recorder.note_turn(job, turn, contract.agent)
 
         grant = ShellGrant(
             ticket=self._ticket(job),

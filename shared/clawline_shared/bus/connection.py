@@ -14,7 +14,7 @@ from pydantic import ValidationError
 
 from clawline_shared import VERSION
 from clawline_shared.blobs import Blobs
-from clawline_shared.bus.subjects import User
+from clawline_shared.bus.subjects import User, service_name
 from clawline_shared.contracts.core import Blob, Record
 from clawline_shared.credentials import read_credential
 from clawline_shared.errors import ClawlineError, explain
@@ -116,10 +116,11 @@ class Bus:
         self._background.add(task)
         task.add_done_callback(self._background.discard)
 
-    async def store(self, subject: str, data: bytes, *, unique: str, **headers: str) -> None:
-        """Put a message in its stream. The server drops a second one with the same `unique`."""
+    async def store(self, subject: str, data: bytes, *, unique: str, **headers: str) -> int:
+        """Store a message, and give its sequence number. A second with this `unique` is dropped."""
+        headers = {"Nats-Msg-Id": unique, **headers}
         with cancellable():
-            await self.streams.publish(subject, data, headers={"Nats-Msg-Id": unique, **headers})
+            return (await self.streams.publish(subject, data, headers=headers)).seq
 
     async def ask(
         self,
@@ -198,7 +199,7 @@ class Bus:
     async def announce(self) -> Service:
         """Answer NATS's `$SRV` discovery."""
         if self._service is None:
-            name = f"clawline-{self.user}"
+            name = service_name(self.user)
             self._service = await add_service(self.client, name=name, version=VERSION)
         return self._service
 

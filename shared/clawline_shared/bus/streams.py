@@ -5,7 +5,14 @@ import contextlib
 from collections.abc import AsyncGenerator
 
 import nats.errors
-from nats.js.api import AckPolicy, ConsumerConfig, DeliverPolicy, RetentionPolicy, StreamConfig
+from nats.js.api import (
+    AckPolicy,
+    ConsumerConfig,
+    DeliverPolicy,
+    RePublish,
+    RetentionPolicy,
+    StreamConfig,
+)
 
 from clawline_shared.bus import subjects
 from clawline_shared.bus.connection import RETRY_SECONDS, Bus, cancellable
@@ -20,7 +27,12 @@ async def declare(bus: Bus) -> None:
     for name, subject in subjects.STREAM_SUBJECTS.items():
         queue = name == subjects.WORK_STREAM
         retention = RetentionPolicy.WORK_QUEUE if queue else RetentionPolicy.LIMITS
-        await bus.streams.add_stream(StreamConfig(name, subjects=[subject], retention=retention))
+        stream = StreamConfig(name, subjects=[subject], retention=retention)
+        if any(name in read for read in subjects.STREAMS_READ_BY.values()):
+            # NATS 2.9 cannot add `republish` to a stream later, or change it.
+            stream.republish = RePublish(src=subject, dest=subjects.once_stored(subject))
+            stream.allow_direct = True
+        await bus.streams.add_stream(stream)
     for kind in subjects.WORKER_OF:
         for node in (bus.node, subjects.ANY_NODE):
             config = ConsumerConfig(

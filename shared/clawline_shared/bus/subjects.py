@@ -10,7 +10,9 @@ class User(StrEnum):
     INGEST = "ingest"
     TEST_RUNNER = "test-runner"
     PROBE = "probe"
+    MONITOR = "monitor-api"
     CLI = "cli"
+    READER = "reader"  # For outside tools.
 
     @property
     def inbox(self) -> str:
@@ -27,12 +29,21 @@ CAPABILITY_HEADER = "Clawline-Capability"
 
 WORK_STREAM = "CLAWLINE_WORK"
 EVENT_STREAM = "CLAWLINE_EVENTS"
+CONVERSATION_STREAM = "CLAWLINE_CONVERSATIONS"
 DEAD_STREAM = "CLAWLINE_DEAD"
 STREAM_SUBJECTS = {
     WORK_STREAM: "clawline.work.>",
     EVENT_STREAM: "clawline.events.>",
+    CONVERSATION_STREAM: "clawline.conversations.>",
     DEAD_STREAM: "clawline.dead.>",
 }
+
+STREAMS_READ_BY = {
+    User.MONITOR: (EVENT_STREAM, CONVERSATION_STREAM),
+    User.READER: (EVENT_STREAM,),
+}
+# The services whose health the monitor reports.
+WATCHED = (User.ORCHESTRATOR, User.AGENT_RUNNER, User.INGEST, User.TEST_RUNNER, User.PROBE)
 
 WORKER_OF = {
     "pin": User.AGENT_RUNNER,
@@ -75,11 +86,34 @@ def event(workflow: str, name: str) -> str:
     return f"clawline.events.{workflow}.{name}"
 
 
+def conversation(agent: str, session: str, name: str) -> str:
+    """`opened` or `message`."""
+    return f"clawline.conversations.{agent}.{session}.{name}"
+
+
+def once_stored(subject: str) -> str:
+    """Where a stream repeats a message after it has stored it, with its sequence number."""
+    return subject.replace("clawline.", "clawline.stored.", 1)
+
+
+def direct_get(stream: str) -> str:
+    return f"$JS.API.DIRECT.GET.{stream}"
+
+
+def service_name(user: str) -> str:
+    return f"clawline-{user}"
+
+
+def ping(user: str) -> str:
+    return f"$SRV.PING.{service_name(user)}"
+
+
 def dead_letter(worker: str) -> str:
     return f"clawline.dead.{worker}"
 
 
 HARNESS = "clawline.harness"
+PULSES = "clawline.pulses"
 
 
 @dataclass(frozen=True)
@@ -95,10 +129,21 @@ def permissions(user: User, node: str) -> Permissions:
             ["$JS.API.>", work("*", "*"), event("*", ">"), commit_check("*"), HARNESS],
             [command("*"), lease("*", "*")],
         ),
-        User.AGENT_RUNNER: ([shell(node, "*")], [commit_check(node)]),
+        User.AGENT_RUNNER: (
+            [
+                shell(node, "*"),
+                conversation("*", "*", "*"),
+                PULSES,
+                direct_get(CONVERSATION_STREAM),
+            ],
+            [commit_check(node)],
+        ),
         # Its reply may come hours later, after a reconnect has voided the right to respond.
         User.TEST_RUNNER: ([f"{User.AGENT_RUNNER.inbox}.>"], [shell(node, "*")]),
         User.PROBE: ([], [HARNESS]),
+        User.MONITOR: ([ping(service) for service in WATCHED], [PULSES]),
+        # Alone in its account, it may use the inbox that clients use by default.
+        User.READER: ([], ["_INBOX.>"]),
         User.CLI: (
             [
                 command("*"),
@@ -120,6 +165,9 @@ def permissions(user: User, node: str) -> Permissions:
         publish += [f"$JS.API.CONSUMER.MSG.NEXT.{consumer}", f"$JS.ACK.{consumer}.>"]
     if consumers:
         publish += [lease(user, "*"), dead_letter(user)]
-    if user is not User.CLI:
+    for stream in STREAMS_READ_BY.get(user, ()):
+        publish.append(direct_get(stream))
+        subscribe.append(STREAM_SUBJECTS[stream])
+    if user not in (User.CLI, User.READER):
         subscribe.append("$SRV.>")
     return Permissions(publish, [*subscribe, f"{user.inbox}.>"])

@@ -1,0 +1,1 @@
+"""What the monitor may show of the agents' sessions: filtered, kept on disk, published."""

@@ -1,0 +1,1 @@
+"""Serves a read-only view, built from the event stream."""
