@@ -51,6 +51,13 @@ SKILL_FORMS = [
     lambda name: f"---\nname: {name}\ndescription: Never closed.\n",
     lambda name: "---\ndescription: Named by its folder.\n---\n",
 ]
+# Where PyYAML and OpenClaw's parser part ways.
+ODD_DESCRIPTIONS = [
+    "[TODO: say what it does]",
+    "[fares, times]",
+    "It\x92s pasted from \x1b[1mWindows\x85 as it was.",
+    "One\u2028line.",
+]
 
 
 def file_content(rng, size):
@@ -81,6 +88,8 @@ def generate_workspace(folder, seed):
         root = rng.choice(["skills"] * 8 + [".agents/skills", "skills/group"])
         form = rng.choice(SKILL_FORMS if rng.random() < 0.6 else SKILL_FORMS[:2])
         write(folder / root / name / "SKILL.md", form(name))
+    for number, description in enumerate(ODD_DESCRIPTIONS if count else []):
+        write(folder / f"skills/odd{number}/SKILL.md", skill_text(f"odd{number}", description))
     settings = {"workspace": str(folder), "model": rng.choice(["mock/large", "mock/small"])}
     if rng.random() < 0.6:
         settings["bootstrapMaxChars"] = rng.choice([1, 30, 90, 130, 200, 1_000, 7_001])

@@ -7,8 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from clawline_probe.analysis import Selection
+from clawline_probe import sessions
+from clawline_probe.analysis import Selection, skills_part
 from clawline_probe.install import Target
+from clawline_probe.layers import rebuild
 from clawline_probe.probing import Probe
 from clawline_probe.report import summarize_report
 from clawline_probe.skill_list import render_list
@@ -69,16 +71,14 @@ def test_states_sizes_and_blocks_equal_what_openclaw_sent(capture, predict):
         state = "missing" if entry["missing"] else "cut" if entry["truncated"] else "present"
         state = "empty" if state == "present" and not entry["rawChars"] else state
         assert file_row(view, entry["name"])["state"] == state
-    if not harness.recording:
-        blocks = [part.text for part in harness.parts if part.layer == "workspace"]
-        assert len(blocks) == sum(bool(f["injectedChars"]) for f in view["workspaceFiles"])
-        endings = ("\n## Silent Replies\n", "\n## Runtime\n", "\n<!-- /openclaw:attempt:STABLE")
-        assert any("".join(blocks) + ending in capture.sent for ending in endings)
+    rebuilt = rebuild(harness.files, skills_part([]), harness.generation, harness.mode, None)
+    blocks = [part.text for part in rebuilt if part.layer == "workspace"]
+    assert len(blocks) == sum(bool(f["injectedChars"]) for f in view["workspaceFiles"])
+    endings = ("\n## Silent Replies\n", "\n## Runtime\n", "\n<!-- /openclaw:attempt:STABLE")
+    assert any("".join(blocks) + ending in capture.sent for ending in endings)
 
 
 def test_a_prediction_takes_no_size_from_the_report(capture, monkeypatch):
-    from clawline_probe import sessions
-
     honest = probe_view(capture.harness(predict=True))
     parse = sessions.parse_report
 

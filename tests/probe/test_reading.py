@@ -3,6 +3,7 @@
 import json
 import shutil
 import sqlite3
+import subprocess
 from contextlib import ExitStack, closing
 
 import pytest
@@ -16,7 +17,18 @@ from clawline_probe.install import Target
 from clawline_probe.probing import Probe
 from clawline_probe.views import probe_view
 from clawline_shared.errors import ClawlineError
-from tests.probe.installs import FILES, MAIN, codes, file_row, finding, fingerprint_tree, write
+from tests.probe.installs import (
+    FILES,
+    MAIN,
+    codes,
+    command,
+    file_row,
+    finding,
+    fingerprint_tree,
+    user_environment,
+    write,
+)
+from tests.support.components import program
 
 
 def config_of(folder, source, **environment):
@@ -65,6 +77,15 @@ def test_variables_come_from_the_environment_then_dotenv_then_the_config(tmp_pat
     assert [(f.code, f.values) for f in config.findings] == [("VARIABLE_UNSET", {"names": "D"})]
 
 
+@pytest.mark.parametrize("cap", ["1500", None, -1, float("nan")])
+def test_a_limit_that_is_no_number_is_not_passed_over_in_silence(new, cap):
+    new.configure({"bootstrapMaxChars": cap}, skills={"limits": {"maxSkillsInPrompt": cap}})
+    view = new.probe()
+    names = "bootstrapMaxChars, skills.limits.maxSkillsInPrompt"
+    assert finding(view, "LIMIT_INVALID")["values"] == {"names": names}
+    assert view["caps"]["perFile"] == 20_000
+
+
 def test_each_agent_has_its_own_workspace(old, new):
     old.configure(
         agents={"list": [{"id": "main"}, {"id": "Cook"}, {"id": "x", "workspace": "~/x"}]}
@@ -96,19 +117,38 @@ def test_a_copied_state_is_read_where_it_is_and_left_untouched(install, tmp_path
     assert fingerprint_tree(copy) == before
 
 
+def update_in_the_log(gateway, entry):
+    changed = json.dumps(entry | {"totalTokens": 77})
+    gateway.execute("UPDATE session_nodes SET entry_json = ?", [changed])
+    gateway.commit()
+
+
 def test_rows_that_are_only_in_the_log_are_read_live_and_in_a_backup(new, tmp_path):
     entry = new.record_run()
     with closing(sqlite3.connect(new.database)) as gateway:
-        gateway.execute(
-            "UPDATE session_nodes SET entry_json = ?", [json.dumps(entry | {"totalTokens": 77})]
-        )
-        gateway.commit()
+        update_in_the_log(gateway, entry)
         backup = shutil.copytree(new.state, tmp_path / "b", ignore=shutil.ignore_patterns("*-shm"))
         for state in (new.state, backup):
             before = fingerprint_tree(state)
             printed = new.run("--state-dir", state, "--json").stdout
             assert json.loads(printed)["sessionMeta"]["totalTokens"] == 77
             assert fingerprint_tree(state) == before
+
+
+def test_a_live_state_and_a_copy_of_it_are_read_from_a_read_only_mount(new, tmp_path):
+    entry, mount = new.record_run(), tmp_path / "mount"
+    mount.mkdir()
+    with closing(sqlite3.connect(new.database)) as gateway:
+        update_in_the_log(gateway, entry)
+        subprocess.run(["cp", "-r", new.state, tmp_path / "copy"], check=True)
+        for state in (new.state, tmp_path / "copy"):
+            mounted = [program("bwrap"), "--dev-bind", "/", "/", "--ro-bind", state, mount]
+            printed = subprocess.check_output(
+                [*mounted, *command("--state-dir", mount, "--json")], env=user_environment(tmp_path)
+            )
+            view = json.loads(printed)
+            assert view["sessionMeta"]["totalTokens"] == 77
+            assert file_row(view, "SOUL.md")["localPath"] == str(mount / "workspace/SOUL.md")
 
 
 def test_a_credential_table_cannot_be_read(new):
@@ -203,10 +243,10 @@ def test_a_torn_sessions_file_is_named_and_the_rest_still_shows(old):
     assert_fails_but_shows_the_rest(old, "STORE_UNREADABLE", "sessions.json cannot be read")
 
 
-@pytest.mark.parametrize("command", [(), ("check",), ("diff",), ("sessions",), ("capture",)])
-def test_a_missing_directory_is_named_with_the_cure_and_is_not_created(new, command):
+@pytest.mark.parametrize("name", [(), ("check",), ("diff",), ("sessions",), ("capture",)])
+def test_a_missing_directory_is_named_with_the_cure_and_is_not_created(new, name):
     absent = new.home / "absent"
-    done = new.run(*command, "--state-dir", absent)
+    done = new.run(*name, "--state-dir", absent)
     said = " ".join((done.stdout + done.stderr).split())
     assert done.returncode == 1
     assert f"There is no OpenClaw state directory at {absent}." in said

@@ -13,11 +13,12 @@ from dotenv import dotenv_values
 
 from clawline_probe.disk import Disk
 from clawline_probe.findings import Finding
-from clawline_probe.loose import table_at
+from clawline_probe.loose import count_at, list_at, table_at
 
 _MAX_BYTES = 2 * 1024 * 1024
 _MAX_DEPTH = 10
 _MAX_FILES = 200
+_CAPS = ("bootstrapMaxChars", "bootstrapTotalMaxChars")
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Z_][A-Z0-9_]*)\}")
 _SECRET_NAME = re.compile(r"(?i)(?:token|secret|password|api_?key|_key|authorization)$")
 
@@ -47,7 +48,18 @@ def load_config(path: Path, state: Path, environment: Mapping[str, str], disk: D
     if unset:
         names = ", ".join(sorted(unset))
         config.findings.append(Finding("VARIABLE_UNSET", {"names": names}, str(path)))
+    if names := ", ".join(sorted(set(_unusable_limits(config.values)))):
+        config.findings.append(Finding("LIMIT_INVALID", {"names": names}, str(path)))
     return config
+
+
+def _unusable_limits(values: dict[str, Any]) -> Iterator[str]:
+    agents = table_at(values, "agents")
+    scopes = [agents.get("defaults"), *table_at(agents, "entries").values()]
+    for scope in [*scopes, *list_at(agents, "list")]:
+        yield from (key for key in _CAPS if key in table_at(scope) and not count_at(scope, key))
+    limits = table_at(values, "skills", "limits")
+    yield from (f"skills.limits.{key}" for key in limits if count_at(limits, key) is None)
 
 
 @dataclass

@@ -27,6 +27,7 @@ SEVERITIES: dict[str, Severity] = {
     "REPORT_UNREADABLE": "warning",
     "FILE_UNREADABLE": "warning",
     "VARIABLE_UNSET": "warning",
+    "LIMIT_INVALID": "warning",
     "OPEN_CHANNEL": "warning",
     "SECRET_LIKE": "warning",
     "FILE_IGNORED": "warning",

@@ -17,6 +17,12 @@ _FREE_TEXT = re.compile(rf"({'|'.join(_FREE_TEXT_FIELDS)}):[ \t]*([^|>\s].*)")
 _FAST_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 _FAST_LOADER_CHARS = 2_000
 
+# PyYAML refuses these, or breaks a line at them, where OpenClaw's parser takes them as text.
+# Code points that Unicode leaves unassigned stand in for them.
+_CONTROLS = (*range(9), 11, 12, *range(14, 32), *range(0x7F, 0xA0), 0x2028, 0x2029)
+_HIDE = {code: 0xE2000 + code for code in _CONTROLS}
+_RESTORE = {stand_in: code for code, stand_in in _HIDE.items()}
+
 
 class FrontMatterError(Exception):
     """`reason` is a key of `reasons` in the language files."""
@@ -40,7 +46,24 @@ def read_front_matter(source: str, *, forgiving: bool) -> dict[str, Any]:
     fenced = _FENCED.match(source)
     if not fenced:
         raise FrontMatterError("unclosed" if source.startswith("---") else "no_front_matter")
-    block = fenced[1]
+    block = fenced[1].translate(_HIDE)
+    fields = _load_repaired(block, forgiving)
+    if isinstance(description := fields.get("description"), list | dict):
+        fields["description"] = _as_text(description, block)
+    return {k: v.translate(_RESTORE) if isinstance(v, str) else v for k, v in fields.items()}
+
+
+def _as_text(description: list[Any] | dict[str, Any], block: str) -> str:
+    """A description such as `[TODO: say more]` is a list to YAML, and still text to OpenClaw."""
+    line = re.search(r"^description:(.*)", block, re.MULTILINE)
+    written = line[1].strip() if line else ""
+    items = description.values() if isinstance(description, dict) else description
+    if ":" in written or not all(isinstance(item, str) for item in items):
+        return written
+    return json.dumps(description, ensure_ascii=False, separators=(",", ":"))
+
+
+def _load_repaired(block: str, forgiving: bool) -> dict[str, Any]:
     for _ in range(len(_FREE_TEXT_FIELDS) if forgiving else 0):
         try:
             return _load(block)
