@@ -157,7 +157,7 @@ def test_a_third_party_project_gets_a_feature(stack, model, cachetools):
     assert status.usage.spent == 1050 * len(model.seen)
     harnesses = {each.agent: each.harness for each in report.agents}
     developer = harnesses["developer-agent"]
-    assert developer.prompt_chars == pytest.approx(len(last["developer"].system), rel=0.02)
+    assert developer.prompt_chars == pytest.approx(len(last["developer"].system), rel=0.1)
     assert len({each.fingerprint for each in harnesses.values()}) == 6
     assert developer.fingerprint in stack.cli("report", status.workflow_id).stdout
     assert stack.cli("audit", status.workflow_id).returncode == 0

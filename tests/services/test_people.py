@@ -16,7 +16,8 @@ NO_GO = {"decision": "NO_GO", "reason": "It drops a table.", "notes": "-", "roll
 
 
 def test_an_agents_question_waits_and_the_answer_reaches_it_with_its_work_kept(stack, repo):
-    ask = """echo half > half.txt; echo '{"question": "Integers only?"}' > ../.agent-raw/question.json"""
+    question = '{"question": "Integers only?"}'
+    ask = f"echo half > half.txt; echo '{question}' > ../.agent-raw/question.json"
     status = stack.run(repo, {"duty": "development", "when": UNDECIDED, "run": ask}, flow="fast")
     shown = stack.cli("status", status.workflow_id[3:9])
     assert shown.returncode == 3

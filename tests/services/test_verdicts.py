@@ -1,7 +1,7 @@
 """Agents that lie, fumble and loop, against the running services."""
 
+import glob
 import json
-import time
 
 import pytest
 
@@ -14,6 +14,7 @@ from tests.support.repositories import (
     git,
     make_repository,
 )
+from tests.support.stack import eventually
 
 DELIVERED = "READY_FOR_OPERATIONS_HANDOFF"
 BREAK_ADD = "sed -i 's/a + b/a - b/' calc.py"
@@ -182,16 +183,21 @@ def test_an_installed_src_layout_is_tested_at_the_commit_and_not_from_the_cache(
 
 
 def test_a_test_that_passes_on_its_second_try_is_flaky_and_its_failure_is_kept(stack, repo):
-    # Only the clock passes from one sandbox to the next. A try before it strikes waits, and fails.
-    late = f"""
+    # Nothing passes from one sandbox to the next, so the host leaves a mark in the mirror.
+    late = """
     def test_late(self):
-        early = {time.time() + 5} - time.time()
-        time.sleep(max(early, 0))
-        self.assertLess(early, 0, "too early")
+        mark = Path(Path(".git/objects/info/alternates").read_text().strip(), "mark")
+        early = not mark.exists()
+        while not mark.exists():
+            Path("waiting").touch()
+        self.assertFalse(early, "too early")
 """
-    source = "import time\n" + CALCULATOR["tests/test_add.py"] + late
+    source = "from pathlib import Path\n" + CALCULATOR["tests/test_add.py"] + late
     rule = first(f"cat > tests/test_add.py <<'END'\n{source}END")
-    report = stack.report(stack.run(repo, rule, flow="fast"))
+    status = stack.submit(repo, rule, flow="fast")
+    eventually(lambda: glob.glob(f"{stack.layout.sandbox}/scratch/*/repo/waiting"))  # noqa: PTH207
+    (stack.layout.mirror(stack.records(status).workflow["repository"]) / "objects/mark").touch()
+    report = stack.report(stack.wait(status))
     run = report.tests.evidence
     assert run.flaky == ["tests.test_add.AddTest::test_late"]
     assert "flaky: tests.test_add.AddTest::test_late" in report.tests.summary

@@ -5,7 +5,7 @@ import json
 from clawline_agent_runner.runtime import Prompt, Reply, rules_of
 from clawline_shared.bus import subjects
 from clawline_shared.bus.connection import Bus
-from clawline_shared.contracts.jobs import AgentCommand, CommandEnded, Ending
+from clawline_shared.contracts.jobs import AgentCommand, CommandStanding, Ending
 from clawline_shared.layout import INPUT
 from clawline_shared.text import one_line
 
@@ -33,12 +33,10 @@ class CommandRuntime:
             "repair": turn.repair,
         }
         folder.give("task.json", json.dumps(task))
-        ended = await self._bus.ask(
-            subjects.shell(self._bus.node, "agent"),
-            AgentCommand(ticket=prompt.ticket, prompt_file=f"{INPUT}/prompt.md"),
-            CommandEnded,
-            timeout=prompt.lease.seconds_left + 30,
-        )
+        subject, ended = subjects.shell(self._bus.node, "agent"), None
+        command = AgentCommand(ticket=prompt.ticket, prompt_file=f"{INPUT}/prompt.md")
+        while not ended:
+            ended = (await self._bus.insist(subject, command, CommandStanding)).ended
         (folder.artifacts / f"output-{turn.number}.log").write_text(ended.output, "utf-8")
         if ended.timed_out:
             return Reply(Ending.DEADLINE)

@@ -56,9 +56,7 @@ def parse(raw: bytes, *, lines: bool) -> Parsed:
 
 
 def serialise(value: Any, *, lines: bool) -> bytes:
-    text = "".join(
-        json.dumps(each, ensure_ascii=False) + "\n" for each in (value if lines else [value])
-    )
+    text = "".join(_ENCODER.encode(each) + "\n" for each in (value if lines else [value]))
     try:
         return text.encode()
     except UnicodeEncodeError:
@@ -170,6 +168,7 @@ def _finite(text: str) -> float:
     return number
 
 
+_ENCODER = json.JSONEncoder(ensure_ascii=False)
 _DECODER = json.JSONDecoder(
     object_pairs_hook=_unique_keys, parse_constant=_finite, parse_float=_finite
 )

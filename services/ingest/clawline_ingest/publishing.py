@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 from jsonschema.protocols import Validator
-from pydantic import ValidationError
 
 from clawline_ingest.parsing import MAX_BYTES
 from clawline_ingest.verdict import Accepted, Refused, is_lines, judge, validator_of
@@ -17,7 +16,7 @@ from clawline_shared.blobs import Blobs, reference
 from clawline_shared.contracts.core import Scope
 from clawline_shared.contracts.jobs import Ingest, Ingested, Rejection
 from clawline_shared.contracts.outputs import CONTRACTS, QUESTION, Output, Question, schema_of
-from clawline_shared.errors import ClawlineError, explain
+from clawline_shared.errors import ClawlineError
 from clawline_shared.files import read_untrusted, remove_tree, sync_folder, write_atomically
 from clawline_shared.layout import STAGING, Layout
 from clawline_shared.redaction import mask_secrets
@@ -86,15 +85,7 @@ def _judge(folder: Path, kept: Path, name: str, model: type[Output]) -> _Staged:
         except ClawlineError as error:
             return _Staged(name, None, Refused(error.code, [error.message]))
         write_atomically(kept / name, raw)
-    verdict = judge(raw, _validator(model), lines=is_lines(name))
-    if isinstance(verdict, Accepted):
-        # jsonschema's `$` lets a final newline through, and the orchestrator's models do not.
-        try:
-            for value in verdict.value if is_lines(name) else [verdict.value]:
-                model.model_validate(value)
-        except ValidationError as error:
-            verdict = Refused("SCHEMA_INVALID", [explain(error)])
-    return _Staged(name, raw, verdict)
+    return _Staged(name, raw, judge(raw, _validator(model), lines=is_lines(name), model=model))
 
 
 def _publish(output: Path, files: dict[str, bytes]) -> None:

@@ -1,9 +1,11 @@
 """Ingest's verdict on one file's bytes."""
 
 import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+import pydantic
 from jsonschema import Draft202012Validator, SchemaError, ValidationError
 from jsonschema.protocols import Validator
 from jsonschema.validators import validator_for
@@ -11,7 +13,8 @@ from referencing import Registry
 from referencing.exceptions import Unresolvable
 
 from clawline_ingest.parsing import Parsed, parse, serialise
-from clawline_shared.errors import ClawlineError
+from clawline_shared.contracts.core import Record
+from clawline_shared.errors import ClawlineError, explain
 from clawline_shared.text import one_line
 
 _MAX_ERRORS = 20
@@ -46,25 +49,25 @@ def validator_of(schema: Any) -> Validator:
     return kind(schema, registry=Registry())
 
 
-def judge(raw: bytes, validator: Validator, *, lines: bool) -> Accepted | Refused:
-    """In JSON Lines, the schema is each line's."""
+def judge(
+    raw: bytes, validator: Validator, *, lines: bool, model: type[Record] | None = None
+) -> Accepted | Refused:
+    """In JSON Lines, the schema is each line's. `model` is the one that the schema came from."""
     try:
         parsed = parse(raw, lines=lines)
         data = serialise(parsed.value, lines=lines)
     except ClawlineError as error:
         return Refused(error.code, [error.message])
-    if errors := _schema_errors(parsed, validator):
+    if errors := _schema_errors(parsed, validator, model):
         return Refused("SCHEMA_INVALID", errors)
     return Accepted(parsed.value, data, parsed.cleaning)
 
 
-def _schema_errors(parsed: Parsed, validator: Validator) -> list[str]:
+def _schema_errors(parsed: Parsed, validator: Validator, model: type[Record] | None) -> list[str]:
     places = [f"Line {number}: " for number in parsed.line_numbers]
     values = zip(places, parsed.value, strict=True) if places else [("", parsed.value)]
     errors = (
-        place + _describe(error)
-        for place, value in values
-        for error in validator.iter_errors(value)
+        place + error for place, value in values for error in _errors(value, validator, model)
     )
     try:
         return list(itertools.islice(errors, _MAX_ERRORS))
@@ -72,6 +75,24 @@ def _schema_errors(parsed: Parsed, validator: Validator) -> list[str]:
         raise ClawlineError(
             "BAD_SCHEMA", f"The schema refers to {error.ref}. Put it in the same file."
         ) from None
+
+
+def _errors(value: Any, validator: Validator, model: type[Record] | None) -> Iterator[str]:
+    """A model judges ten times faster, and jsonschema's errors are clearer to an agent."""
+    refusal = None
+    if model:
+        try:
+            model.model_validate(value, strict=True)
+        except pydantic.ValidationError as error:
+            refusal = explain(error)
+        else:
+            return
+    for found in validator.iter_errors(value):
+        refusal = None
+        yield _describe(found)
+    # The model is the stricter: jsonschema takes 1.0 as an integer, and `$` before a newline.
+    if refusal:
+        yield refusal
 
 
 def _describe(error: ValidationError | SchemaError) -> str:

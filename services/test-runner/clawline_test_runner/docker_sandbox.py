@@ -167,7 +167,9 @@ class DockerSandbox:
         )
 
     def _start_and_drain(self, name: str, output: CappedOutput) -> int:
-        with contextlib.closing(self._api.attach(name, stream=True)) as stream:
+        stream = self._api.attach(name, stream=True)
+        # The stream's own `close` leaves the response's file, and so its socket, open.
+        with stream._response:  # type: ignore[attr-defined]
             self._api.start(name)
             for chunk in stream:
                 output.add(chunk)

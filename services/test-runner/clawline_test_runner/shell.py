@@ -6,7 +6,14 @@ import time
 from collections import defaultdict
 from pathlib import Path
 
-from clawline_shared.contracts.jobs import AgentCommand, CommandEnded, Done, ShellClose, ShellGrant
+from clawline_shared.contracts.jobs import (
+    AgentCommand,
+    CommandEnded,
+    CommandStanding,
+    Done,
+    ShellClose,
+    ShellGrant,
+)
 from clawline_shared.errors import ClawlineError
 from clawline_shared.files import write_atomically
 from clawline_shared.layout import INPUT, REPO, STAGING
@@ -20,6 +27,8 @@ OUTPUT_LIMIT = 12_000
 # Linux refuses a longer argument.
 _SCRIPT_LIMIT = 100_000
 _AGENT_INSIDE = "/agent"
+# A reply that is long in coming could be lost unnoticed, so the asker has to ask again.
+_REPLY_SECONDS = 1
 
 
 class Shell:
@@ -27,6 +36,7 @@ class Shell:
         self._settings = settings
         self._workbench = workbench
         self._running: dict[str, set[asyncio.Task[Finished]]] = defaultdict(set)
+        self._agents: dict[str, asyncio.Task[CommandEnded]] = {}
 
     async def open(self, grant: ShellGrant) -> Done:
         """Fails if there is no sandbox, so that no token is spent without one."""
@@ -38,7 +48,8 @@ class Shell:
     async def close(self, closing: ShellClose) -> Done:
         """Returns once nothing runs under the ticket. Only then may the host read the folder."""
         self._file(closing.ticket).unlink(missing_ok=True)
-        running = self._running.pop(closing.ticket, set())
+        running: list[asyncio.Task[object]] = [*self._running.pop(closing.ticket, ())]
+        running += filter(None, [self._agents.pop(closing.ticket, None)])
         for task in running:
             task.cancel()
         await asyncio.gather(*running, return_exceptions=True)
@@ -55,7 +66,17 @@ class Shell:
         ending = "stopped at the deadline" if finished.timed_out else f"exit {finished.exit_code}"
         return f"{text.rstrip()}\n[{ending}]".lstrip("\n")
 
-    async def run_agent(self, asked: AgentCommand) -> CommandEnded:
+    async def run_agent(self, asked: AgentCommand) -> CommandStanding:
+        if asked.ticket not in self._agents:
+            self._grant(asked.ticket)
+            self._agents[asked.ticket] = asyncio.create_task(self._run_agent(asked))
+        agent = self._agents[asked.ticket]
+        await asyncio.wait([agent], timeout=_REPLY_SECONDS)
+        return CommandStanding(
+            ended=agent.result() if agent.done() and not agent.cancelled() else None
+        )
+
+    async def _run_agent(self, asked: AgentCommand) -> CommandEnded:
         """The `command` runtime. Its program, variables and network are the user's settings."""
         settings = self._settings
         if not settings.agent_command:

@@ -14,6 +14,7 @@ from typing import Any, NoReturn
 
 import nats.errors
 from nats.aio.msg import Msg
+from nats.js.errors import FetchTimeoutError
 from pydantic import ValidationError
 from structlog.contextvars import bind_contextvars
 
@@ -26,6 +27,7 @@ from clawline_shared.errors import ClawlineError, explain
 from clawline_shared.logs import log
 from clawline_shared.text import abridge
 
+_FIRST_PULL_SECONDS = 1
 _PULL_SECONDS = 30
 _MAX_DELIVERIES = 5
 
@@ -69,15 +71,20 @@ class Worker:
 
     async def _pull(self, consumer: str, group: asyncio.TaskGroup) -> NoReturn:
         feed = await self._bus.streams.pull_subscribe_bind(consumer, subjects.WORK_STREAM)
+        # A pull on a consumer that is not there yet gets no answer, so pulls start short.
+        seconds = _FIRST_PULL_SECONDS
         while True:
             async with self._slots:
                 pass  # While every slot is busy, leave the queue to other workers.
             try:
                 with cancellable():
-                    (message,) = await feed.fetch(timeout=_PULL_SECONDS)
-            except (nats.errors.Error, TimeoutError) as error:
-                if not isinstance(error, TimeoutError) or not self._bus.client.is_connected:
-                    await asyncio.sleep(RETRY_SECONDS)
+                    (message,) = await feed.fetch(timeout=seconds, heartbeat=seconds / 3)
+            except FetchTimeoutError:
+                seconds = _PULL_SECONDS
+                continue
+            except (nats.errors.Error, TimeoutError):
+                seconds = _FIRST_PULL_SECONDS
+                await asyncio.sleep(RETRY_SECONDS)
                 continue
             async with _in_progress(message):
                 await self._slots.acquire()

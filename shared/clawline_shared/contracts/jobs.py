@@ -228,7 +228,10 @@ class ShellClose(Record):
 
 
 class AgentCommand(Record):
-    """Starts the `command` runtime's program, which the test-runner knows from its settings."""
+    """Starts the `command` runtime's program, which the test-runner knows from its settings.
+
+    A repeat under the same ticket starts nothing, and asks whether the program has ended.
+    """
 
     ticket: str
     prompt_file: str
@@ -238,6 +241,10 @@ class CommandEnded(Record):
     exit_code: int
     timed_out: bool
     output: str
+
+
+class CommandStanding(Record):
+    ended: CommandEnded | None
 
 
 class CommitCheck(Record):

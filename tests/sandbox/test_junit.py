@@ -1,0 +1,66 @@
+"""Reading per-test results, and comparing them with the baseline's."""
+
+from xml.sax.saxutils import quoteattr
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from clawline_shared.blobs import reference
+from clawline_test_runner.junit import compare, read_cases
+
+INSIDE = {"passed": "", "failed": "<failure/>", "skipped": "<skipped/>"}
+names = st.text(st.characters(categories=["L", "N", "P"], exclude_characters="["), min_size=1)
+runs = st.dictionaries(names, st.sampled_from(list(INSIDE)), max_size=8)
+
+
+def report(cases):
+    rows = (f"<testcase name={quoteattr(n)}>{INSIDE[s]}</testcase>" for n, s in cases.items())
+    return f"<testsuites><testsuite>{''.join(rows)}</testsuite></testsuites>".encode()
+
+
+@given(runs)
+def test_a_report_reads_back(cases):
+    assert read_cases([report(cases)]) == cases
+
+
+@given(runs, st.data())
+def test_a_cut_report_is_no_evidence(cases, data):
+    whole = report(cases)
+    assert read_cases([whole, whole[: data.draw(st.integers(0, len(whole) - 1))]]) is None
+
+
+def test_the_worst_of_two_results_with_one_name_counts():
+    assert read_cases([report({"a": "failed"}), report({"a": "passed"})]) == {"a": "failed"}
+    error = b"<testsuite><testcase name='a'><error/></testcase></testsuite>"
+    assert read_cases([error]) == {"a": "failed"}
+
+
+@given(runs, runs)
+def test_no_test_that_passed_can_stop_passing_unseen(before, after):
+    found = compare(after, before, reference(b""), [])
+    lost = {n for n, status in before.items() if status == "passed" != after.get(n)}
+    assert lost <= {*found.new_failures, *found.removed, *found.newly_skipped}
+
+
+@pytest.mark.parametrize(
+    ("name", "status"),
+    [
+        ("tests/test_a.py::TestB::test_c", "passed"),
+        ("TestB.test_c", "passed"),
+        ("test_c", "failed"),
+        ("tests/test_a.py::test_d[1]", "passed"),
+        ("tests/test_a.py::test_d", "skipped"),
+        ("tests/test_z.py::TestB::test_c", "missing"),
+        ("c", "missing"),
+        ("::", "missing"),
+    ],
+)
+def test_an_agents_name_for_a_test_gets_the_worst_result_that_it_covers(name, status):
+    cases = {
+        "tests.test_a.TestB::test_c": "passed",
+        "tests.test_b::test_c": "failed",
+        "tests.test_a::test_d[1]": "passed",
+        "tests.test_a::test_d[2]": "skipped",
+    }
+    assert compare(cases, None, reference(b""), [name]).named == {name: status}
