@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+from clawline.event_schemas import event_files
 from clawline.home import env_template
 from clawline_agent_runner.project import ProjectFile
 from clawline_shared.contracts.commands import Status
@@ -28,6 +29,7 @@ def generated_files() -> dict[str, str]:
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
     return {
         ".env.example": env_template(),
+        **event_files(),
         **{
             f"schemas/{name}.schema.json": json.dumps(dialect | schema_of(model), indent=2) + "\n"
             for name, model in models.items()

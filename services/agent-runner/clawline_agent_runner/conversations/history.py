@@ -1,5 +1,6 @@
 """Reading sessions and their rows from the Gateway. Nothing that it returns is filtered yet."""
 
+import asyncio
 from collections.abc import AsyncIterator
 
 from clawline_agent_runner.conversations.allow_list import text_of
@@ -9,6 +10,7 @@ from clawline_shared.contracts.conversations import TEXT_LIMIT
 _FIRST_PAGE = 10
 _LATER_PAGES = 200
 _WHOLE_MESSAGE_CHARS = 1_000_000
+_PAUSES = (0.1, 0.2, 0.4, 0.8, 1.6)
 
 
 def row_id(row: Frame) -> str:
@@ -23,8 +25,8 @@ def origin_of(row: Frame) -> str:
 async def sessions_since(gateway: Gateway, agent: str, time: float) -> AsyncIterator[str]:
     offset = 0
     while True:
-        page = await gateway.call(
-            "sessions.list", agentId=agent, archived="all", limit=100, offset=offset
+        page = await _ask(
+            gateway, "sessions.list", agentId=agent, archived="all", limit=100, offset=offset
         )
         # The order is newest first, after the pinned ones.
         for row in page["sessions"]:
@@ -42,8 +44,8 @@ async def rows_after(gateway: Gateway, key: str, last_row: str | None) -> list[F
     rows: list[Frame] = []
     offset, limit = 0, _FIRST_PAGE
     while True:
-        page = await gateway.call(
-            "chat.history", sessionKey=key, limit=limit, offset=offset, maxChars=TEXT_LIMIT
+        page = await _ask(
+            gateway, "chat.history", sessionKey=key, limit=limit, offset=offset, maxChars=TEXT_LIMIT
         )
         rows = [*page["messages"], *rows]
         ids = [row_id(row) for row in rows]
@@ -53,12 +55,20 @@ async def rows_after(gateway: Gateway, key: str, last_row: str | None) -> list[F
         offset, limit = max(offset + 1, page["nextOffset"] - 1), _LATER_PAGES
 
 
+async def _ask(gateway: Gateway, method: str, **params: object) -> Frame:
+    """The Gateway refuses a read while it writes the session, and says to try again."""
+    for pause in _PAUSES:
+        if (response := await gateway.request(method, params))["ok"]:
+            return dict(response["payload"])
+        await asyncio.sleep(pause)
+    return await gateway.call(method, **params)
+
+
 async def _whole(gateway: Gateway, key: str, row: Frame) -> Frame:
     if row.get("role") not in ("user", "assistant") or not _is_cut(row):
         return row
     query = {"sessionKey": key, "messageId": row_id(row), "maxChars": _WHOLE_MESSAGE_CHARS}
-    response = await gateway.request("chat.message.get", query)
-    whole = (response.get("payload") or {}).get("message") or row
+    whole = (await _ask(gateway, "chat.message.get", **query)).get("message") or row
     if not _is_cut(whole):
         return {**whole, "openclawStreamFallback": row.get("openclawStreamFallback")}
     # The cut may fall inside a secret, and half of one matches no pattern.
