@@ -11,12 +11,13 @@ import psutil
 from benchmarks.rows import Row, under
 from benchmarks.timing import scratch
 from clawline import stack as wiring
-from clawline.client import new_command, open_client
+from clawline.client import open_client
 from clawline.home import initialise
 from clawline_shared.bus.connection import connect
 from clawline_shared.bus.subjects import WORKER_OF, User
 from clawline_shared.bus.worker import Worker
 from clawline_shared.contracts.commands import Status, Submit
+from clawline_shared.submitting import new_command
 from tests.orchestrator.world import World
 from tests.support.agent.puppet import FAULTLESS
 from tests.support.pretend import Pretend

@@ -33,13 +33,15 @@ async def serve_nats(settings: Settings, ready: Callable[[], None]) -> None:
 
 
 async def serve_gateway(settings: Settings, ready: Callable[[], None]) -> None:
-    from clawline_agent_runner.openclaw.config import dedicated_gateway_problem, prepare_gateway
+    from clawline_agent_runner.installer.installation import Installation
+    from clawline_agent_runner.openclaw.config import dedicated_gateway_problem, environment
 
     if problem := dedicated_gateway_problem(settings):
         raise ClawlineError("NO_GATEWAY", problem)
     listen(settings.gateway_port, "CLAWLINE_GATEWAY_PORT").close()
+    await asyncio.to_thread(lambda: Installation(settings).install().apply())
     command, log_file = ["openclaw", "gateway", "run"], settings.layout.logs / "gateway.log"
-    await _keep_running(command, prepare_gateway(settings), settings.gateway_port, log_file, ready)
+    await _keep_running(command, environment(settings), settings.gateway_port, log_file, ready)
 
 
 async def _keep_running(

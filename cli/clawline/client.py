@@ -1,24 +1,14 @@
 """Commands to the orchestrator, as the CLI's user and with the capability."""
 
 import contextlib
-import getpass
-import secrets
 from collections.abc import AsyncIterator
-from pathlib import Path
-from typing import Any, TypeVar
-
-from pydantic import ValidationError
 
 from clawline_shared.bus import subjects
 from clawline_shared.bus.connection import Bus, Reply, connect
-from clawline_shared.checkout import open_checkout
-from clawline_shared.contracts.commands import About, Command, Page, Status, Statuses, Submit
+from clawline_shared.contracts.commands import About, Page, Status, Statuses
 from clawline_shared.contracts.core import Record
 from clawline_shared.credentials import read_credential
-from clawline_shared.errors import ClawlineError, explain
 from clawline_shared.settings import Settings
-
-ACommand = TypeVar("ACommand", bound=Command)
 
 
 class Client:
@@ -48,22 +38,3 @@ async def open_client(settings: Settings) -> AsyncIterator[Client]:
     capability = read_credential(settings.layout.capability)
     async with connect(settings, subjects.User.CLI) as bus:
         yield Client(bus, capability)
-
-
-def new_command(kind: type[ACommand], **fields: Any) -> ACommand:
-    try:
-        return kind(command_id=secrets.token_hex(12), actor=getpass.getuser(), **fields)
-    except ValidationError as error:
-        raise ClawlineError("BAD_INPUT", explain(error)) from None
-
-
-async def new_submission(request: str, repo: Path, **options: Any) -> Submit:
-    """Refuse here, before anything is recorded, what would only stop the workflow later."""
-    if not request.strip():
-        raise ClawlineError("EMPTY_REQUEST", "The request is empty. Say what should change.")
-    checkout = await open_checkout(repo)
-    submit = new_command(Submit, request=request, repo=str(checkout.path), **options)
-    base = await checkout.commit_of(submit.base)
-    await checkout.check_branch_is_free(submit.branch or "clawline/wf")
-    # The commit, so that what the person does in their checkout next cannot move the base.
-    return submit.but(base=base, base_branch=await checkout.branch_of(submit.base))

@@ -10,13 +10,21 @@ from clawline_shared.settings import Settings, variable_name
 _MODEL_SETTINGS = """\
 # Clawline's settings. The environment wins over this file. A commented line shows the default.
 
-# The model of every agent, over OpenAI Chat Completions. For one agent, replace LLM with
-# AGENT_<ID>, as in OPENCLAW_AGENT_ARCHITECT_AGENT_MODEL.
+# The model of every agent. For one agent, replace LLM with AGENT_<ID>, as in
+# OPENCLAW_AGENT_ARCHITECT_AGENT_MODEL. A model that OpenClaw knows needs only provider/model.
 OPENCLAW_LLM_MODEL=
+#OPENCLAW_LLM_PROVIDER=
+# off, minimal, low, medium, high, xhigh, adaptive or max. Default: the model's own.
+#OPENCLAW_LLM_THINKING_LEVEL=
+# The Manager's session never grows past this.
+#OPENCLAW_LLM_MAX_SESSION_TOKENS=200000
+
+# Any other model needs its server's address and key.
 OPENCLAW_LLM_BASE_URL=
 OPENCLAW_LLM_API_KEY=
 # The variable that holds the key.
 #OPENCLAW_LLM_API_KEY_ENV=OPENCLAW_LLM_API_KEY
+# Or anthropic-messages, openai-responses, azure-openai-responses, google-generative-ai, ollama.
 #OPENCLAW_LLM_API=openai-completions
 #OPENCLAW_LLM_CONTEXT_WINDOW_TOKENS=128000
 #OPENCLAW_LLM_MAX_OUTPUT_TOKENS=49152

@@ -3,7 +3,6 @@
 import re
 from collections.abc import Iterable, Sequence
 
-from clawline.progress import standing
 from clawline_shared.contracts.evidence import Harness, SandboxFacts
 from clawline_shared.contracts.report import CriterionResult, Report
 from clawline_shared.redaction import mask_paths, mask_secrets
@@ -19,7 +18,7 @@ def render(report: Report) -> str:
         where += f", commit `{status.commit[:12]}`, on `{status.base[:12]}`"
     blocks = [
         f"# {_text(status.title)}",
-        f"**{standing(status)}**. {where}. Workflow `{status.workflow_id}`, {status.flow} flow.",
+        f"**{status.standing}**. {where}. Workflow `{status.workflow_id}`, {status.flow} flow.",
         _text(mask_paths(status.reason or "", (status.repo,))),
         "*Observed* is what the host saw for itself. *Claimed* is an agent's word.",
         "## Request",

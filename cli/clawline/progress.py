@@ -91,6 +91,7 @@ def show_status(status: Status, *, as_json: bool) -> None:
     rows = {
         "Request": status.title,
         "Reason": status.reason,
+        "Manager": status.explanation,
         "Now": "\n".join(status.working_on),
         "Repo": status.repo,
         "Branch": status.branch and f"{status.branch} at {(status.commit or '')[:12]}",
@@ -106,15 +107,11 @@ def show_status(status: Status, *, as_json: bool) -> None:
         rows["Next"] = shlex.join(
             ["git", "-C", status.repo, "diff", f"{(status.base or '')[:12]}..{status.branch}"]
         )
-    show(f"{status.workflow_id}  {standing(status)}")
+    show(f"{status.workflow_id}  {status.standing}")
     for label, value in rows.items():
         if value:
             show(f"  {label:<8} " + str(value).replace("\n", "\n" + " " * 11))
     return None
-
-
-def standing(status: Status) -> str:
-    return status.outcome or f"{status.condition} in {status.phase}"
 
 
 def exit_code(status: Status) -> int:

@@ -1,10 +1,12 @@
 """Secrets that `clawline init` generates, one to a file of mode 0600."""
 
+import hmac
 import secrets
 from pathlib import Path
 
 from clawline_shared.errors import ClawlineError
 from clawline_shared.files import write_atomically
+from clawline_shared.layout import Layout
 
 GATEWAY_TOKEN = "gateway.token"
 TICKET_KEY = "ticket.key"
@@ -24,3 +26,9 @@ def read_credential(path: Path) -> str:
             "NOT_INITIALISED", f"{path} is missing. Run `clawline init`, then `clawline up`."
         )
     return path.read_text().strip()
+
+
+def ticket_for(layout: Layout, holder: str) -> str:
+    """Unguessable, and the same for one holder even after a restart."""
+    key = read_credential(layout.credential(TICKET_KEY))
+    return hmac.new(key.encode(), holder.encode(), "sha256").hexdigest()[:24]

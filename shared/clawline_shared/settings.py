@@ -70,6 +70,7 @@ class Settings(BaseSettings):
         None, "Where commands and `serve` find NATS, if not there.", pattern=r"^(nats|tls)://\S+$"
     )
     shell_port: Port = _about(14223, "The loopback port of the agents' sandboxed shell (MCP).")
+    manager_port: Port = _about(14224, "The loopback port of the Manager's tools (MCP).")
     gateway_port: Port = _about(18911, "The loopback port of the dedicated OpenClaw Gateway.")
     gateway_url: str | None = _about(
         None,
@@ -79,6 +80,15 @@ class Settings(BaseSettings):
     )
     gateway_token: SecretStr | None = _about(
         None, "That Gateway's token.", validation_alias="OPENCLAW_GATEWAY_TOKEN"
+    )
+
+    state_dir: Path | None = _about(
+        None,
+        "Your own OpenClaw's state. Default: ~/.openclaw.",
+        validation_alias="OPENCLAW_STATE_DIR",
+    )
+    config_path: Path | None = _about(
+        None, "Its config, if that is elsewhere.", validation_alias="OPENCLAW_CONFIG_PATH"
     )
 
     monitor_host: Annotated[str, _IpAddress] = _about(

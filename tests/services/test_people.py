@@ -5,8 +5,8 @@ import json
 
 import pytest
 
-from clawline.client import new_command, new_submission
 from clawline_shared.contracts.commands import Decide, Status
+from clawline_shared.submitting import new_command, new_submission
 from tests.support.agent.puppet import DOUBLE, FAULTLESS
 from tests.support.repositories import branches, changed_files, commit_files
 

@@ -9,11 +9,12 @@ import sys
 import time
 from pathlib import Path
 
-from clawline.client import new_command, new_submission, open_client
+from clawline.client import open_client
 from clawline.progress import wait_for_stop
 from clawline_shared.contracts.commands import About, Decide, Snapshot, Status
 from clawline_shared.contracts.report import Report
 from clawline_shared.settings import Settings
+from clawline_shared.submitting import new_command, new_submission
 from tests.support.components import free_port, program
 
 SCRIPTED_AGENTS = {
@@ -45,7 +46,9 @@ class Stack:
         self.home = home
         self.env = {**clean_environment(), "CLAWLINE_HOME": str(home)}
         self.processes = {}
-        ports = {f"CLAWLINE_{name}_PORT": free_port() for name in ("NATS", "SHELL", "GATEWAY")}
+        ports = {
+            f"CLAWLINE_{name}_PORT": free_port() for name in ("NATS", "SHELL", "MANAGER", "GATEWAY")
+        }
         ports["MONITOR_PORT"] = free_port()
         home.mkdir(parents=True, exist_ok=True)
         lines = [f"{name}='{value}'\n" for name, value in {**ports, **variables}.items()]

@@ -72,9 +72,9 @@ def run(
     project_root: ProjectRoot = None,
 ) -> None:
     """Start a workflow. It ends with a new branch in the repository."""
-    from clawline.client import new_submission
     from clawline_shared.checkout import Checkout
     from clawline_shared.contracts.commands import Status
+    from clawline_shared.submitting import new_submission
 
     submit = asyncio.run(
         new_submission(
@@ -120,7 +120,6 @@ def status(
     project_root: ProjectRoot = None,
 ) -> None:
     """Say where a workflow stands, and what you can do next."""
-    from clawline.progress import standing
     from clawline_shared.contracts.commands import Page, Statuses
 
     if workflow is not None:
@@ -130,15 +129,15 @@ def status(
     if as_json:
         return show_json([each.model_dump(mode="json") for each in found])
     for each in found:
-        show(f"{each.workflow_id}  {standing(each):<37}  {each.title}")
+        show(f"{each.workflow_id}  {each.standing:<37}  {each.title}")
     return None if found else tell("There is no workflow yet. Start one with `clawline run`.")
 
 
 def _decide(
     action: str, workflow: str, note: str, *, wait: bool, as_json: bool, budget: int | None = None
 ) -> int:
-    from clawline.client import new_command
     from clawline_shared.contracts.commands import Decide, Status
+    from clawline_shared.submitting import new_command
 
     command = new_command(Decide, workflow=workflow, action=action, note=note, budget=budget)
     return _conclude(

@@ -14,7 +14,7 @@ from typing import Any
 from dotenv import set_key
 
 from clawline import stack
-from clawline.client import new_submission, open_client
+from clawline.client import open_client
 from clawline.home import initialise
 from clawline.progress import wait_for_stop
 from clawline.terminal import tell
@@ -25,6 +25,7 @@ from clawline_shared.exclusive import free_port, listen
 from clawline_shared.git import git
 from clawline_shared.logs import configure_logging
 from clawline_shared.settings import Settings, variable_name
+from clawline_shared.submitting import new_submission
 from clawline_test_runner.service import sandbox_for
 
 REQUEST = """Add discounts and money formatting to the basket

@@ -2,25 +2,28 @@
 
 import json
 
-from clawline_agent_runner.runtime import Prompt, Reply, rules_of
+from clawline_agent_runner.rules import rules_of
+from clawline_agent_runner.runtime import Prompt, Reply
 from clawline_shared.bus import subjects
 from clawline_shared.bus.connection import Bus
 from clawline_shared.contracts.jobs import AgentCommand, CommandStanding, Ending
 from clawline_shared.layout import INPUT
+from clawline_shared.settings import Settings
 from clawline_shared.text import one_line
 
 _NOT_RUNNABLE = (126, 127)
 
 
 class CommandRuntime:
-    def __init__(self, bus: Bus) -> None:
+    def __init__(self, settings: Settings, bus: Bus) -> None:
+        self._settings = settings
         self._bus = bus
 
     async def drive(self, prompt: Prompt) -> Reply:
         turn, folder = prompt.turn, prompt.folder
         # A program keeps no session, so a repair turn gets the whole brief again.
         brief = folder.artifacts / "brief-1.md"
-        parts = [rules_of(prompt.agent), brief.read_text("utf-8")]
+        parts = [rules_of(prompt.agent, self._settings), brief.read_text("utf-8")]
         parts += [prompt.text] if turn.repair else []
         folder.give("prompt.md", "\n\n".join(parts))
         task = {
@@ -48,8 +51,8 @@ class CommandRuntime:
             Ending.UNAVAILABLE if ended.exit_code in _NOT_RUNNABLE else Ending.CRASHED, detail
         )
 
-    async def last_words(self, session: str) -> str:
-        return ""
+    async def explain_stop(self, prompt: Prompt, reply: Reply) -> Reply:
+        return reply
 
     async def retire(self, session: str) -> None:
         """A program has no session. Closing its ticket has ended it."""

@@ -1,7 +1,6 @@
 """What drives an agent through one turn."""
 
 from dataclasses import dataclass
-from importlib import resources
 from typing import Any, Protocol
 
 from clawline_agent_runner.folder import RunFolder
@@ -32,16 +31,10 @@ class Runtime(Protocol):
     async def drive(self, prompt: Prompt) -> Reply:
         """Run a turn to its end, reporting tokens to the lease. Cancelling it stops the agent."""
 
-    async def last_words(self, session: str) -> str:
-        """What the agent last said, for a hand-over note."""
+    async def explain_stop(self, prompt: Prompt, reply: Reply) -> Reply:
+        """For a turn that stopped early: the agent's last words, or why it was not its fault."""
 
     async def retire(self, session: str) -> None:
         """Make sure that the session never runs again."""
 
     async def close(self) -> None: ...
-
-
-def rules_of(agent: Agent) -> str:
-    roles = resources.files(__package__) / "roles"
-    names = [agent] if agent is Agent.MANAGER else [agent, "every-worker"]
-    return "\n".join((roles / f"{name}.md").read_text("utf-8") for name in names)

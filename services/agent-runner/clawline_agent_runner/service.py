@@ -13,6 +13,7 @@ from clawline_shared.bus import subjects
 from clawline_shared.bus.connection import connect
 from clawline_shared.bus.worker import Handler, Worker
 from clawline_shared.contracts.jobs import CommitCheck
+from clawline_shared.exclusive import listen
 from clawline_shared.settings import Settings
 
 _GIT_SLOTS = 4
@@ -21,7 +22,9 @@ _GIT_SLOTS = 4
 async def serve(settings: Settings, ready: Callable[[], None]) -> None:
     async with connect(settings, subjects.User.AGENT_RUNNER) as bus:
         by_command = settings.agent_runtime == "command"
-        runtime: Runtime = CommandRuntime(bus) if by_command else OpenClawRuntime(settings)
+        runtime: Runtime = (
+            CommandRuntime(settings, bus) if by_command else OpenClawRuntime(settings)
+        )
         recorder, repositories = Recorder(settings, bus), Repositories(settings.layout)
         turns = Turns(settings, bus, runtime, recorder)
         handlers: dict[str, tuple[Handler, int]] = {
@@ -38,6 +41,11 @@ async def serve(settings: Settings, ready: Callable[[], None]) -> None:
                 for kind, (handler, slots) in handlers.items():
                     group.create_task(Worker(bus, kind, handler, slots=slots).run())
                 group.create_task(recorder.run())
+                if isinstance(runtime, OpenClawRuntime):
+                    from clawline_agent_runner.manager.serving import serve_manager
+
+                    listener = listen(settings.manager_port, "CLAWLINE_MANAGER_PORT")
+                    group.create_task(serve_manager(settings, bus, runtime, listener))
                 ready()
         finally:
             recorder.close()

@@ -2,8 +2,6 @@
 
 import asyncio
 import contextlib
-import dataclasses
-import hmac
 import json
 import time
 
@@ -29,12 +27,14 @@ from clawline_shared.contracts.jobs import (
     TurnEnded,
 )
 from clawline_shared.contracts.outputs import CONTRACTS
-from clawline_shared.credentials import TICKET_KEY, read_credential
+from clawline_shared.credentials import ticket_for
 from clawline_shared.errors import ClawlineError
 from clawline_shared.git import Mirror
 from clawline_shared.redaction import mask_secrets
 from clawline_shared.settings import Settings
 from clawline_shared.text import abridge
+
+_STOPPED_EARLY = (Ending.BUDGET, Ending.DEADLINE, Ending.CONTEXT_FULL, Ending.INTERRUPTED)
 
 
 class Turns:
@@ -44,7 +44,6 @@ class Turns:
         self._runtime = runtime
         self._recorder = recorder
         self._blobs = Blobs(settings.layout.blobs)
-        self._ticket_key = read_credential(settings.layout.credential(TICKET_KEY)).encode()
         self._going: dict[Scope, asyncio.Task[TurnEnded]] = {}
 
     async def take(self, lease: Lease, turn: Turn) -> TurnEnded:
@@ -91,9 +90,10 @@ class Turns:
         await self._close_shell(job)
 
         report = reply.prompt_report
+        detail = "" if reply.ending is Ending.FINISHED else reply.detail
         ended = TurnEnded(
             ending=reply.ending,
-            detail=abridge(mask_secrets(reply.detail.replace(grant.ticket, "")), 2000),
+            detail=abridge(mask_secrets(detail.replace(grant.ticket, "")), 2000),
             model=reply.model,
             asked=folder.has_question,
             prompt_report=self._blobs.put(json.dumps(report).encode()) if report else None,
@@ -133,10 +133,9 @@ class Turns:
                 return Reply(Ending.UNAVAILABLE, error.message)
         else:
             reply = Reply(Ending.BUDGET if lease.wrap_up.is_set() else Ending.DEADLINE)
-        if reply.ending in (Ending.BUDGET, Ending.DEADLINE, Ending.CONTEXT_FULL):
+        if reply.ending in _STOPPED_EARLY:
             with contextlib.suppress(ClawlineError):
-                words = await self._runtime.last_words(prompt.turn.session)
-                reply = dataclasses.replace(reply, detail=words)
+                return await self._runtime.explain_stop(prompt, reply)
         return reply
 
     async def _close_shell(self, job: Job) -> None:
@@ -144,9 +143,7 @@ class Turns:
         await self._bus.insist(subjects.shell(self._bus.node, "close"), closing, Done)
 
     def _ticket(self, job: Job) -> str:
-        """Unguessable, and the same in every turn of a run, even after a restart."""
-        run = "/".join(job.scope.parts).encode()
-        return hmac.new(self._ticket_key, run, "sha256").hexdigest()[:24]
+        return ticket_for(self._settings.layout, "/".join(job.scope.parts))
 
     def _folder(self, job: Job) -> RunFolder:
         layout, parts = self._settings.layout, job.scope.parts

@@ -53,12 +53,12 @@ def record_faults(state: State, log: list[LoggedEvent]) -> Iterator[str]:
     for task in sorted({task for task, _ in sealed.items() ^ stored.items()}):
         yield f"The record of task {task} differs from the one that the event log sealed."
 
-    logged_decisions = [
-        (each.data["action"], each.data["actor"])
-        for each in events
-        if each.name == "person.decided"
-    ]
-    if logged_decisions != [(a.action, a.actor) for a in state.approvals.values() if a.actor]:
+    told = [each.data for each in events if each.name == "person.decided"]
+    decided = [each for each in state.approvals.values() if each.actor]
+    if len(told) != len(decided) or not all(
+        data["action"] == each.action and (data["actor"] == each.actor or "[" in data["actor"])
+        for data, each in zip(told, decided, strict=True)  # A masked name has a `[` in it.
+    ):
         yield "People's decisions differ from the event log's."
 
     delivered = workflow.outcome is Outcome.READY_FOR_OPERATIONS_HANDOFF

@@ -14,12 +14,14 @@ from clawline_shared.contracts.commands import (
     Audited,
     Decide,
     Page,
+    Propose,
     Snapshot,
     Status,
     Statuses,
     Submit,
     Turned,
 )
+from clawline_shared.contracts.core import Agent
 from clawline_shared.contracts.jobs import (
     CommitCheck,
     CommitFaults,
@@ -45,6 +47,11 @@ class Commands:
         await answer(name("list"), Page, self._list)
         await answer(name("snapshot"), About, self._snapshot)
         await answer(name("report"), About, self._report)
+        # These need no capability: only the service that holds the Manager's tools may send them.
+        await self._bus.answer(subjects.manager("submit"), Submit, self._submit_for_manager)
+        await self._bus.answer(subjects.manager("status"), About, self._status)
+        await self._bus.answer(subjects.manager("list"), Page, self._list)
+        await self._bus.answer(subjects.manager("propose"), Propose, self._propose)
 
     def _admit(self, headers: Mapping[str, str]) -> None:
         given = headers.get(subjects.CAPABILITY_HEADER, "")
@@ -55,6 +62,15 @@ class Commands:
 
     async def _submit(self, command: Submit) -> Status:
         return views.status(self._store.load(self._engine.submit(command)))
+
+    async def _submit_for_manager(self, command: Submit) -> Status:
+        chosen = command.model_dump(
+            include={"command_id", "request", "repo", "base", "base_branch"}
+        )
+        return await self._submit(Submit(**chosen, actor=Agent.MANAGER))
+
+    async def _propose(self, proposal: Propose) -> Status:
+        return views.status(self._store.load(self._engine.propose(proposal)))
 
     async def _decide(self, command: Decide) -> Status:
         return views.status(self._store.load(self._engine.decide(command)))

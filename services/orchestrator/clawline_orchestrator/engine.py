@@ -7,17 +7,26 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
-from clawline_orchestrator import people, runs
+from clawline_orchestrator import manager, people, runs
 from clawline_orchestrator.graph import TurnGraph
 from clawline_orchestrator.records import Task, TaskStatus
 from clawline_orchestrator.state import State
 from clawline_orchestrator.store import OutboxRow, Store
 from clawline_shared.blobs import Blobs
 from clawline_shared.bus.subjects import WORKER_OF
-from clawline_shared.contracts.commands import Decide, Submit, TurnOutcome
+from clawline_shared.contracts.commands import Decide, Propose, Submit, TurnOutcome
 from clawline_shared.contracts.core import Condition, Outcome
 from clawline_shared.contracts.evidence import Harness
-from clawline_shared.contracts.jobs import Claim, Close, Grant, Ingested, Job, Renewal, Settlement
+from clawline_shared.contracts.jobs import (
+    Claim,
+    Close,
+    Grant,
+    Ingested,
+    Job,
+    Renewal,
+    Settlement,
+    Wake,
+)
 from clawline_shared.logs import log
 from clawline_shared.settings import Settings
 
@@ -41,6 +50,7 @@ class Engine:
         self._graph.close()
 
     def commit(self, state: State, *also: Callable[[], None]) -> None:
+        manager.wake_if_needed(state)
         with self.store.transaction:
             self.store.save(state)
             for write in also:
@@ -79,6 +89,12 @@ class Engine:
         self.commit(state, lambda: self.store.remember_command(command.command_id, workflow))
         return workflow
 
+    def propose(self, proposal: Propose) -> str:
+        state = self.store.load(self.store.find(proposal.workflow))
+        manager.propose(state, proposal)
+        self.commit(state)
+        return state.workflow.id
+
     def quarantine(self, workflow: str, faults: list[str]) -> None:
         state = self.store.load(workflow)
         if state.workflow.outcome is not Outcome.QUARANTINED:
@@ -93,7 +109,13 @@ class Engine:
         state = self.store.load(row.job.scope.workflow)
         if row.status != "QUEUED":
             return self._grant(state, row, row.deadline) if _holds(row, claim.holder) else _REVOKED
-        deadline = time.time() + runs.claim(state, row.job, claim.node)
+        if not isinstance(row.job.work, Wake):
+            deadline = time.time() + runs.claim(state, row.job, claim.node)
+        elif state.workflow.wake == claim.job:
+            deadline = time.time() + manager.WAKE_SECONDS
+        else:
+            self._closed(row, worked=True)  # The stop is over, so there is nothing to explain.
+            return _REVOKED
         self.commit(state, lambda: self.store.mark_claimed(claim.job, claim.holder, deadline))
         return self._grant(state, row, deadline)
 
@@ -119,7 +141,9 @@ class Engine:
             return row.job
         state = self.store.load(row.job.scope.workflow)
         runs.spend(state, row.job, settlement.usage)
-        if row.status == "REVOKED":
+        if isinstance(row.job.work, Wake):
+            manager.settle(state, row.job, settlement)
+        elif row.status == "REVOKED":
             runs.ignore(state, row.job, settlement)
         else:
             runs.settle(state, row.job, settlement, self._outputs(settlement))
@@ -136,8 +160,9 @@ class Engine:
         if not row or row.status != "CLAIMED":
             return None
         log().warning("lease.expired", job=job, **row.job.scope.model_dump())
-        if isinstance(row.job.work, Close):
-            return self._closed(row, worked=False)
+        if isinstance(row.job.work, Close | Wake):
+            # A wake is not sent again, since the Manager may have had it.
+            return self._closed(row, worked=isinstance(row.job.work, Wake))
         state = self.store.load(row.job.scope.workflow)
         runs.lose(state, row.job, overdue=overdue)
         return self.commit(state)

@@ -38,7 +38,7 @@ def submit(command: Submit, workflow_id: str, settings: Settings, now: datetime)
     state = State(workflow, settings, now)
     submitted = Submitted(
         request=state.public(workflow.request),
-        repository=PurePath(workflow.path).name,
+        repository=state.public(PurePath(workflow.path).name),
         flow=workflow.flow,
         budget=workflow.budget,
     )
@@ -68,7 +68,9 @@ def decide(state: State, command: Decide) -> None:
     if action == "cancel" and workflow.outcome is Outcome.CANCELLED:
         return
     _check(state, command)
-    decided = Decided(action=action, actor=command.actor, note=state.public(command.note))
+    decided = Decided(
+        action=action, actor=state.public(command.actor), note=state.public(command.note)
+    )
     state.emit("person.decided", decided)
     asked = approval or Approval(
         id=f"a{len(state.approvals) + 1}",

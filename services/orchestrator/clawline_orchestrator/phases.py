@@ -147,6 +147,10 @@ def _failure_triage(facts: Facts) -> Step:
     setback = setback.but(sections=[cause, *setback.sections])
     if triage.target != "UNKNOWN":
         return Move(Phase(triage.target), setback)
+    for each in facts.state.approvals.values():
+        if each.target and each.visit == facts.workflow.visit:
+            advice = tasks.text_section("The Manager's proposal", "proposal.txt", each.note)
+            return Move(each.target, setback.but(sections=[advice, *setback.sections]))
     text = (
         f"{setback.reason} developer-agent cannot tell why: {triage.reason} "
         "Answer with what it should do."

@@ -65,6 +65,10 @@ class Workflow(Record):
     returns: dict[Phase, int] = {}
     # Names the criteria as the last event gave them, so that only a change is told.
     criteria_told: str | None = None
+    # The job that asks the Manager about the present stop, and what it said.
+    wake: str | None = None
+    explanation: str | None = None
+    manager_usage: Usage = Usage()
 
 
 class TaskStatus(StrEnum):
@@ -189,3 +193,5 @@ class Approval(Record):
     actor: str | None = None
     note: str = ""
     decided_at: datetime | None = None
+    # Where the Manager proposed to go.
+    target: Phase | None = None

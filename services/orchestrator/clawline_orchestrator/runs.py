@@ -43,6 +43,7 @@ _REPAIR_SECONDS = 120
 _STOPPED_BY = {
     Ending.DEADLINE: "It ran past its deadline (CLAWLINE_RUN_SECONDS).",
     Ending.CONTEXT_FULL: "It filled the model's context.",
+    Ending.INTERRUPTED: "The Gateway restarted, or stopped it.",
     Ending.BUDGET: "It used up its tokens (CLAWLINE_RUN_BUDGET).",
 }
 _TRUNCATED = Failure(
@@ -131,11 +132,7 @@ def lose(state: State, job: Job, *, overdue: bool) -> None:
     state.revoked.append(job.id)
     if overdue:
         return _strike(state, run, task, Failure(code="DEADLINE", message="It never finished."))
-    task = task.but(losses=task.losses + 1)
-    if task.losses < MAX_LOSSES:
-        return _end(state, run, task.but(status=TaskStatus.PENDING), "LEASE_LOST")
-    message = f"Its worker vanished {task.losses} times. See the services' logs."
-    return _hold(state, run, task, Failure(code="LEASE_LOST", message=message))
+    return _retry(state, run, task, Failure(code="LEASE_LOST", message="Its worker vanished."))
 
 
 def ignore(state: State, job: Job, settlement: Settlement) -> None:
@@ -210,18 +207,30 @@ def _repair(state: State, run: Run, task: Task, failure: Failure) -> None:
 def _hand_over(state: State, run: Run, task: Task, ended: TurnEnded) -> None:
     """Work that has moved on is continued in a new session, and not started again."""
     cause = _STOPPED_BY[ended.ending]
+    interrupted = ended.ending is Ending.INTERRUPTED
     waits_for_budget = ended.ending is Ending.BUDGET and state.over_budget
     if ended.commit and ended.commit != task.progress:
         files = listed([file.path for file in ended.facts.files], 30)
         note = f"An earlier session stopped early. {cause} Its work is in the tree: {files}."
         note += f"\nIts last words: {ended.detail}" if ended.detail else ""
         task = task.but(progress=ended.commit, note=note)
-        if not waits_for_budget and task.handovers < MAX_HANDOVERS:
+        if not (waits_for_budget or interrupted) and task.handovers < MAX_HANDOVERS:
             task = task.but(status=TaskStatus.PENDING, handovers=task.handovers + 1)
             return _end(state, run, task, ended.ending)
+    if interrupted:
+        return _retry(state, run, task, Failure(code=ended.ending, message=cause))
     if waits_for_budget:
         return _end(state, run, task.but(status=TaskStatus.PENDING), ended.ending)
     return _strike(state, run, task, Failure(code=ended.ending, message=cause))
+
+
+def _retry(state: State, run: Run, task: Task, failure: Failure) -> None:
+    """The agent was not at fault, so no attempt is used."""
+    task = task.but(losses=task.losses + 1)
+    if task.losses < MAX_LOSSES:
+        return _end(state, run, task.but(status=TaskStatus.PENDING), failure.code)
+    message = f"{failure.message} That was the {task.losses}th time. See the services' logs."
+    return _hold(state, run, task, failure.but(message=message))
 
 
 def _strike(state: State, run: Run, task: Task, failure: Failure) -> None:
@@ -293,7 +302,7 @@ def _standing_sections(state: State, task: Task) -> list[Section]:
     decisions = [
         f"Asked: {one_line(each.text, 1500)}\nThe person chose to {each.action}. {each.note}"
         for each in state.approvals.values()
-        if each.actor and (each.note or each.action == "approve")
+        if each.actor and not each.target and (each.note or each.action == "approve")
     ]
     if decisions:
         title = "What the person decided. It overrides everything else here"

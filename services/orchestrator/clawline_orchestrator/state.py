@@ -10,7 +10,7 @@ from clawline_orchestrator.records import Approval, Dispatch, Run, Task, Workflo
 from clawline_shared.contracts.core import Condition, Outcome, Record, Usage
 from clawline_shared.contracts.events import Standing
 from clawline_shared.contracts.jobs import Job
-from clawline_shared.redaction import mask_paths, mask_secrets
+from clawline_shared.public_text import public_text
 from clawline_shared.settings import Settings
 
 Child = Task | Run | Dispatch | Approval
@@ -37,6 +37,13 @@ class State:
     jobs: list[Job] = field(default_factory=list)
     revoked: list[str] = field(default_factory=list)
     events: list[tuple[str, Record]] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        self.loaded = self.workflow
+
+    @property
+    def has_changes(self) -> bool:
+        return bool(self.changed or self.events) or self.workflow is not self.loaded
 
     def draft(self) -> "State":
         """A copy to make changes in. Records are frozen, so only the containers are copied."""
@@ -67,8 +74,7 @@ class State:
 
     def public(self, text: str) -> str:
         """Text as an event may carry it."""
-        folders = (str(self.settings.layout.root), str(self.settings.home), self.workflow.path)
-        return mask_paths(mask_secrets(text), folders)
+        return public_text(text, self.settings, self.workflow.path)
 
     def stand(
         self,
@@ -79,7 +85,9 @@ class State:
         event: str | None = None,
     ) -> None:
         """Set the workflow's condition, and say so."""
-        self.workflow = self.workflow.but(condition=condition, reason=reason, outcome=outcome)
+        self.workflow = self.workflow.but(
+            condition=condition, reason=reason, outcome=outcome, wake=None, explanation=None
+        )
         standing = Standing(
             phase=self.workflow.phase,
             condition=condition,
@@ -107,7 +115,8 @@ class State:
 
     def usage(self, run: str | None = None) -> Usage:
         dispatches = self.dispatches_of(run) if run else self.dispatches.values()
-        return sum((dispatch.usage for dispatch in dispatches if dispatch.usage != _NONE), _NONE)
+        usages = (dispatch.usage for dispatch in dispatches if dispatch.usage != _NONE)
+        return sum(usages, _NONE if run else self.workflow.manager_usage)
 
     @property
     def over_budget(self) -> bool:

@@ -70,7 +70,7 @@ class Store:
 
     def save(self, state: State) -> None:
         """Write the state's changes, unless the workflow has changed since it was loaded."""
-        if not (state.changed or state.events):
+        if not state.has_changes:
             return
         before = state.workflow
         after = state.workflow = before.but(

@@ -27,6 +27,7 @@ def status(state: State) -> Status:
         condition=workflow.condition,
         outcome=workflow.outcome,
         reason=workflow.reason,
+        explanation=workflow.explanation,
         repo=workflow.path,
         branch=workflow.branch if delivered else None,
         commit=state.candidate if diff.file_count else None,

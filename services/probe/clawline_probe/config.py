@@ -4,20 +4,16 @@ import io
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import reduce
 from pathlib import Path
 from typing import Any
 
-import pyjson5
 from dotenv import dotenv_values
 
 from clawline_probe.disk import Disk
 from clawline_probe.findings import Finding
 from clawline_probe.loose import count_at, list_at, table_at
+from clawline_shared.openclaw_config import MAX_BYTES, ConfigReader
 
-_MAX_BYTES = 2 * 1024 * 1024
-_MAX_DEPTH = 10
-_MAX_FILES = 200
 _CAPS = ("bootstrapMaxChars", "bootstrapTotalMaxChars")
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Z_][A-Z0-9_]*)\}")
 _SECRET_NAME = re.compile(r"(?i)(?:token|secret|password|api_?key|_key|authorization)$")
@@ -37,7 +33,14 @@ class Config:
 def load_config(path: Path, state: Path, environment: Mapping[str, str], disk: Disk) -> Config:
     """Read what can be read. A broken file counts as empty, and becomes a finding."""
     config = Config(path)
-    written = table_at(_Includes(config, disk).load(path, ())) if disk.status(path) else {}
+
+    def note_broken(file: Path, cause: str, line: int | None) -> None:
+        finding = Finding("CONFIG_BROKEN", {"name": file.name, "cause": cause}, str(file), line)
+        if finding not in config.findings:
+            config.findings.append(finding)
+
+    reader = ConfigReader(path, lambda file: disk.read(file, MAX_BYTES), note_broken, config.files)
+    written = table_at(reader.load(path)) if disk.status(path) else {}
     inline = table_at(written, "env") | table_at(written, "env", "vars")
     saved = _read_dotenv(state / ".env", disk)
     declared = {name: value for name, value in (inline | saved).items() if isinstance(value, str)}
@@ -62,68 +65,9 @@ def _unusable_limits(values: dict[str, Any]) -> Iterator[str]:
     yield from (f"skills.limits.{key}" for key in limits if count_at(limits, key) is None)
 
 
-@dataclass
-class _Includes:
-    config: Config
-    disk: Disk
-
-    def load(self, path: Path, chain: tuple[Path, ...]) -> Any:
-        self.config.files.append(path)
-        try:
-            source = self.disk.read(path, _MAX_BYTES).decode("utf-8-sig")
-            document = pyjson5.decode(source)
-        except OSError as error:
-            return self._broken(path, error.strerror or str(error))
-        except UnicodeDecodeError:
-            return self._broken(path, "It is not UTF-8")
-        except pyjson5.Json5Exception as error:
-            near = re.search(r"near (\d+)", error.message or "")
-            line = source.count("\n", 0, max(0, int(near[1]) - 1)) + 1 if near else None
-            return self._broken(path, f"It is not valid JSON5 at line {line or 1}", line)
-        if not chain and not isinstance(document, dict):
-            return self._broken(path, "It must hold one object")
-        return self._expand(document, (*chain, path))
-
-    def _expand(self, value: Any, chain: tuple[Path, ...]) -> Any:
-        if isinstance(value, list):
-            return [self._expand(item, chain) for item in value]
-        if not isinstance(value, dict):
-            return value
-        own = {key: self._expand(item, chain) for key, item in value.items() if key != "$include"}
-        if "$include" not in value:
-            return own
-        named = value["$include"] if isinstance(value["$include"], list) else [value["$include"]]
-        layers = [self._include(name, chain) for name in named]
-        return reduce(_merge, [*layers, own] if own else layers, {})
-
-    def _include(self, name: object, chain: tuple[Path, ...]) -> Any:
-        if not isinstance(name, str) or "\0" in name:
-            return self._broken(chain[-1], "$include takes a path or a list of paths")
-        path = (chain[-1].parent / name).resolve()
-        if not path.is_relative_to(self.config.path.parent.resolve()):
-            return self._broken(chain[-1], f"$include {name} is outside the config's folder")
-        if path in (earlier.resolve() for earlier in chain):
-            return self._broken(chain[-1], f"$include {name} includes itself")
-        if len(chain) > _MAX_DEPTH or len(self.config.files) > _MAX_FILES:
-            return self._broken(chain[-1], f"$include {name} is nested too deeply")
-        return self.load(path, chain)
-
-    def _broken(self, path: Path, cause: str, line: int | None = None) -> dict[str, Any]:
-        finding = Finding("CONFIG_BROKEN", {"name": path.name, "cause": cause}, str(path), line)
-        if finding not in self.config.findings:
-            self.config.findings.append(finding)
-        return {}
-
-
-def _merge(base: Any, over: Any) -> Any:
-    if isinstance(base, dict) and isinstance(over, dict):
-        return base | {key: _merge(base.get(key), value) for key, value in over.items()}
-    return base + over if isinstance(base, list) and isinstance(over, list) else over
-
-
 def _read_dotenv(path: Path, disk: Disk) -> dict[str, str | None]:
     try:
-        source = disk.read(path, _MAX_BYTES).decode("utf-8-sig", "replace")
+        source = disk.read(path, MAX_BYTES).decode("utf-8-sig", "replace")
     except OSError:
         return {}
     return dotenv_values(stream=io.StringIO(source), interpolate=False)

@@ -13,7 +13,7 @@ from clawline_shared.exclusive import listen, only_one
 from clawline_shared.settings import Settings
 from clawline_test_runner.evidence import Tester
 from clawline_test_runner.sandbox import Sandbox
-from clawline_test_runner.shell import Shell
+from clawline_test_runner.shell import DESCRIPTION, Shell
 from clawline_test_runner.workbench import Workbench
 
 
@@ -47,8 +47,8 @@ async def serve(settings: Settings, ready: Callable[[], None]) -> None:
             await bus.answer(subjects.shell(bus.node, "close"), ShellClose, shell.close)
             await bus.answer(subjects.shell(bus.node, "agent"), AgentCommand, shell.run_agent)
             if listener:
-                from clawline_test_runner.mcp_server import serve_shell
+                from clawline_shared.mcp_http import serve_tools
 
-                group.create_task(serve_shell(shell, listener))
+                group.create_task(serve_tools("sandbox", {shell.run: DESCRIPTION}, listener))
             group.create_task(Worker(bus, "test", tester.test, slots=settings.test_slots).run())
             ready()

@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import secrets
 import time
 from collections import defaultdict
 from pathlib import Path
@@ -23,6 +24,10 @@ from clawline_shared.text import abridge
 from clawline_test_runner.sandbox import WORK, Finished, Mount
 from clawline_test_runner.workbench import Workbench
 
+DESCRIPTION = (
+    "Run a shell command in repo/, with the project's dependencies and no network. "
+    "Each call is a new sandbox: only files in repo/ last."
+)
 OUTPUT_LIMIT = 12_000
 # Linux refuses a longer argument.
 _SCRIPT_LIMIT = 100_000
@@ -55,14 +60,16 @@ class Shell:
         await asyncio.gather(*running, return_exceptions=True)
         return Done()
 
-    async def run(self, ticket: str, script: str) -> str:
-        """One call of the `run` tool."""
-        if "\0" in script or len(script.encode(errors="replace")) > _SCRIPT_LIMIT:
+    async def run(self, ticket: str, command: str) -> str:
+        if "\0" in command or len(command.encode(errors="replace")) > _SCRIPT_LIMIT:
             raise ClawlineError("BAD_COMMAND", "The command is too long, or holds a NUL byte.")
-        finished = await self._start(ticket.strip(), script, self._settings.test_seconds)
+        finished = await self._start(ticket.strip(), command, self._settings.test_seconds)
         text = abridge(finished.text, OUTPUT_LIMIT)
         if len(finished.text) > OUTPUT_LIMIT:
-            text += "\n[To see the rest, narrow the command with grep, head or sed -n.]"
+            name = f"{INPUT}/output-{secrets.token_hex(3)}.txt"
+            folder = self._settings.layout.worktree(*self._grant(ticket.strip()).scope.parts)
+            (folder / name).write_bytes(finished.output)
+            text += f"\n[The whole output is in ../{name}. Use grep or sed -n on it.]"
         ending = "stopped at the deadline" if finished.timed_out else f"exit {finished.exit_code}"
         return f"{text.rstrip()}\n[{ending}]".lstrip("\n")
 

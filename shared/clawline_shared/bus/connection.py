@@ -152,7 +152,7 @@ class Bus:
         """Ask until someone answers. Only for questions that are safe to repeat."""
         while True:
             with contextlib.suppress(NoAnswerError):
-                return await self.ask(subject, question, reply, timeout=5)
+                return await self.ask(subject, question, reply, timeout=2)
             await asyncio.sleep(RETRY_SECONDS)
 
     async def answer(

@@ -52,6 +52,7 @@ WORKER_OF = {
     "merge": User.AGENT_RUNNER,
     "cite": User.AGENT_RUNNER,
     "deliver": User.AGENT_RUNNER,
+    "wake": User.AGENT_RUNNER,
     "ingest": User.INGEST,
     "test": User.TEST_RUNNER,
 }
@@ -72,6 +73,11 @@ def lease(worker: str, verb: str) -> str:
 
 def command(name: str) -> str:
     return f"clawline.command.{name}"
+
+
+def manager(name: str) -> str:
+    """The few commands that the Manager's tools can give."""
+    return f"clawline.manager.{name}"
 
 
 def shell(node: str, verb: str) -> str:
@@ -127,19 +133,19 @@ def permissions(user: User, node: str) -> Permissions:
     publish, subscribe = {
         User.ORCHESTRATOR: (
             ["$JS.API.>", work("*", "*"), event("*", ">"), commit_check("*"), HARNESS],
-            [command("*"), lease("*", "*")],
+            [command("*"), manager("*"), lease("*", "*")],
         ),
         User.AGENT_RUNNER: (
             [
                 shell(node, "*"),
+                manager("*"),
                 conversation("*", "*", "*"),
                 PULSES,
                 direct_get(CONVERSATION_STREAM),
             ],
             [commit_check(node)],
         ),
-        # Its reply may come hours later, after a reconnect has voided the right to respond.
-        User.TEST_RUNNER: ([f"{User.AGENT_RUNNER.inbox}.>"], [shell(node, "*")]),
+        User.TEST_RUNNER: ([], [shell(node, "*")]),
         User.PROBE: ([], [HARNESS]),
         User.MONITOR: ([ping(service) for service in WATCHED], [PULSES]),
         # Alone in its account, it may use the inbox that clients use by default.

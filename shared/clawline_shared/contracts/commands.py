@@ -51,6 +51,14 @@ class Decide(Command):
     budget: PositiveInt | None = None
 
 
+class Propose(Record):
+    """The Manager's next step for a workflow that code has no task for."""
+
+    workflow: str
+    phase: Phase
+    reason: str = Field(pattern=r"\S", max_length=NOTE_LIMIT)
+
+
 class About(Record):
     """A workflow's id, or enough of its start to tell it from the others."""
 
@@ -68,6 +76,7 @@ class Status(Record):
     condition: Condition
     outcome: Outcome | None
     reason: str | None
+    explanation: str | None = Field(None, description="The Manager's own words on the reason")
     repo: str
     branch: str | None = Field(description="Set once the branch exists")
     commit: str | None = Field(description="The candidate, which is the branch's tip at the end")
@@ -85,6 +94,10 @@ class Status(Record):
     events: int = Field(description="The sequence number of its latest event")
     created_at: datetime
     updated_at: datetime
+
+    @property
+    def standing(self) -> str:
+        return self.outcome or f"{self.condition} in {self.phase}"
 
 
 class Statuses(Record):

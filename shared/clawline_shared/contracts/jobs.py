@@ -77,6 +77,7 @@ class Ending(StrEnum):
     CONTEXT_FULL = "CONTEXT_FULL"
     BUDGET = "BUDGET"
     UNAVAILABLE = "UNAVAILABLE"
+    INTERRUPTED = "INTERRUPTED"
 
 
 class TurnEnded(Record):
@@ -116,6 +117,18 @@ class Ingested(Record):
 class Close(Record):
     kind: Literal["close"] = "close"
     session: str
+
+
+class Wake(Record):
+    """Asks the Manager to explain a stop. It belongs to no run."""
+
+    kind: Literal["wake"] = "wake"
+    digest: str
+
+
+class Explained(Record):
+    kind: Literal["wake"] = "wake"
+    text: str
 
 
 class Merge(Record):
@@ -169,9 +182,9 @@ class Done(Record):
 
 
 HostWork = Pin | Merge | Test | Cite | Deliver
-Work = Annotated[HostWork | Turn | Ingest | Close, Field(discriminator="kind")]
+Work = Annotated[HostWork | Turn | Ingest | Close | Wake, Field(discriminator="kind")]
 Result = Annotated[
-    Pinned | TurnEnded | Ingested | Merged | TestEvidence | Cited | Done,
+    Pinned | TurnEnded | Ingested | Merged | TestEvidence | Cited | Explained | Done,
     Field(discriminator="kind"),
 ]
 

@@ -1,21 +1,17 @@
-"""The dedicated Gateway's config: seven confined agents, their models, and nothing else."""
+"""Which OpenClaw install is Clawline's: the dedicated one, or the one at OPENCLAW_GATEWAY_URL."""
 
-import json
+import os
 import shutil
-from typing import Any
+from pathlib import Path
 
-from pydantic import PositiveInt, ValidationError
-
-from clawline_agent_runner.runtime import rules_of
-from clawline_shared.contracts.core import Agent, Record
+from clawline_agent_runner.openclaw.routes import no_model, routes
 from clawline_shared.credentials import GATEWAY_TOKEN, read_credential
 from clawline_shared.errors import ClawlineError
-from clawline_shared.files import write_atomically
 from clawline_shared.settings import Settings
 
-_WRITERS = (Agent.DEVELOPER, Agent.TEST)
-# Names that OpenClaw passes on to Node, so that it reaches the model as the user's programs do.
-_INHERITED = "PATH LANG TZ HTTPS_PROXY HTTP_PROXY NO_PROXY NODE_EXTRA_CA_CERTS SSL_CERT_FILE"
+# What Node needs to reach the model as the user's programs do, and a terminal to draw on.
+_INHERITED = """PATH LANG TZ TERM COLORTERM HTTPS_PROXY HTTP_PROXY NO_PROXY NODE_EXTRA_CA_CERTS
+SSL_CERT_FILE"""
 _QUIET = {
     "OPENCLAW_NO_AUTO_UPDATE": "1",
     "DO_NOT_TRACK": "1",
@@ -24,47 +20,7 @@ _QUIET = {
     "OPENCLAW_SKIP_CHANNELS": "1",
     "OPENCLAW_EXEC_SHELL_SNAPSHOT": "0",
 }
-
-
-class Route(Record):
-    """A field is `OPENCLAW_AGENT_<ID>_<FIELD>`, or else `OPENCLAW_LLM_<FIELD>`."""
-
-    model: str
-    base_url: str
-    api: str = "openai-completions"
-    api_key_env: str = "OPENCLAW_LLM_API_KEY"
-    context_window_tokens: PositiveInt = 128_000
-    max_output_tokens: PositiveInt = 49_152
-    max_tokens_field: str = "max_tokens"
-
-
-def route_of(agent: Agent, variables: dict[str, str]) -> Route:
-    own = f"OPENCLAW_AGENT_{agent.upper().replace('-', '_')}_"
-    names = {
-        field: own + field.upper()
-        if own + field.upper() in variables
-        else f"OPENCLAW_LLM_{field.upper()}"
-        for field in Route.model_fields
-    }
-    try:
-        route = Route.model_validate(
-            {field: variables[name] for field, name in names.items() if name in variables}
-        )
-    except ValidationError as error:
-        first = error.errors()[0]
-        name = names[str(first["loc"][0])]
-        if first["type"] == "missing":
-            raise _no_model(name) from None
-        raise ClawlineError("BAD_SETTING", f"{name}: {first['msg']}. Correct it in .env.") from None
-    if route.api_key_env.upper() not in variables:
-        raise _no_model(route.api_key_env)
-    return route.but(api_key_env=route.api_key_env.upper())
-
-
-def _no_model(name: str) -> ClawlineError:
-    return ClawlineError(
-        "NO_MODEL", f"No model is set up. Set {name} in .env, and start `clawline up` again."
-    )
+NOT_INSTALLED = "`openclaw` is not on PATH. Install it with `npm install -g openclaw`"
 
 
 def gateway_address(settings: Settings) -> tuple[str, str]:
@@ -77,114 +33,61 @@ def gateway_address(settings: Settings) -> tuple[str, str]:
     return settings.gateway_url, settings.gateway_token.get_secret_value()
 
 
+def users_state(settings: Settings) -> Path:
+    return settings.resolve(settings.state_dir or "~/.openclaw")
+
+
+def users_config(settings: Settings) -> Path:
+    return settings.resolve(settings.config_path or users_state(settings) / "openclaw.json")
+
+
+def state_folder(settings: Settings) -> Path:
+    return users_state(settings) if settings.gateway_url else settings.layout.openclaw / "state"
+
+
+def config_file(settings: Settings) -> Path:
+    return (
+        users_config(settings) if settings.gateway_url else state_folder(settings) / "openclaw.json"
+    )
+
+
+def environment(settings: Settings) -> dict[str, str]:
+    """For the `openclaw` program. The dedicated install gets only the keys that it needs."""
+    variables = settings.variables()
+    place = {
+        "OPENCLAW_STATE_DIR": str(state_folder(settings)),
+        "OPENCLAW_CONFIG_PATH": str(config_file(settings)),
+        "OPENCLAW_GATEWAY_TOKEN": gateway_address(settings)[1],
+    }
+    if settings.gateway_url:
+        return {**os.environ, **place, "OPENCLAW_GATEWAY_URL": settings.gateway_url}
+    passed = {name: variables.get(name) for name in _INHERITED.split()}
+    for route in routes(variables).values():
+        key = variables.get(route.api_key_env)
+        if route.base_url:
+            passed[route.api_key_env] = key
+        else:
+            usual = f"{route.provider}_API_KEY".upper().replace("-", "_")
+            # The shared key may be another server's, so only a key that was named is passed on.
+            named = key if "api_key_env" in route.model_fields_set else None
+            passed |= {usual: named or variables.get(usual)} | (
+                {route.api_key_env: key} if named else {}
+            )
+    given = {name: value for name, value in passed.items() if value}
+    return {**given, **_QUIET, **place, "HOME": str(settings.layout.openclaw)}
+
+
 def dedicated_gateway_problem(settings: Settings) -> str | None:
     """Why there can be no dedicated Gateway yet. The services run, and hold a workflow with it."""
     if not shutil.which("openclaw"):
-        return (
-            "`openclaw` is not on PATH. Install it with `npm install -g openclaw`, "
-            "or set OPENCLAW_GATEWAY_URL, and start `clawline up` again."
-        )
+        return f"{NOT_INSTALLED}, or set OPENCLAW_GATEWAY_URL, and start `clawline up` again."
+    variables = settings.variables()
     try:
-        _routes(settings)
+        for route in routes(variables).values():
+            if route.base_url and route.api_key_env not in variables:
+                raise no_model(f"{route.api_key_env} (any word, if the server needs no key)")
     except ClawlineError as error:
         if error.code != "NO_MODEL":
             raise
         return error.message
     return None
-
-
-def prepare_gateway(settings: Settings) -> dict[str, str]:
-    """Write the config and each agent's rules, and give the Gateway's environment."""
-    root, routes, variables = settings.layout.openclaw, _routes(settings), settings.variables()
-    for agent in Agent:
-        write_atomically(root / "workspaces" / agent / "AGENTS.md", rules_of(agent).encode())
-    config = json.dumps(_config(settings, routes), indent=2)
-    write_atomically(root / "state" / "openclaw.json", config.encode())
-    passed = [*_INHERITED.split(), *(route.api_key_env for route in routes.values())]
-    return {
-        **{name: variables[name] for name in passed if name in variables},
-        **_QUIET,
-        "HOME": str(root),
-        "OPENCLAW_STATE_DIR": str(root / "state"),
-        "OPENCLAW_GATEWAY_TOKEN": gateway_address(settings)[1],
-    }
-
-
-def _routes(settings: Settings) -> dict[Agent, Route]:
-    variables = settings.variables()
-    return {agent: route_of(agent, variables) for agent in Agent}
-
-
-def _config(settings: Settings, routes: dict[Agent, Route]) -> dict[str, Any]:
-    distinct = dict.fromkeys(routes.values())
-    providers = {route: f"clawline-{number}" for number, route in enumerate(distinct, 1)}
-    entries = {
-        agent: {
-            "workspace": str(settings.layout.openclaw / "workspaces" / agent),
-            "model": f"{providers[route]}/{route.model}",
-            "tools": _tools(agent),
-        }
-        for agent, route in routes.items()
-    }
-    return {
-        "gateway": {
-            "mode": "local",
-            "bind": "loopback",
-            "port": settings.gateway_port,
-            "controlUi": {"enabled": False},
-            "auth": {"mode": "token", "token": "${OPENCLAW_GATEWAY_TOKEN}"},
-        },
-        "logging": {"file": str(settings.layout.logs / "openclaw.jsonl")},
-        "update": {"checkOnStart": False},
-        "telemetry": {"enabled": False},
-        "discovery": {"mdns": {"mode": "off"}},
-        "cron": {"enabled": False},
-        "plugins": {"enabled": False},
-        "memory": {"search": {"enabled": False}},
-        "skills": {"workshop": {"autonomous": {"mode": "off"}}},
-        "tools": {"toolSearch": False, "elevated": {"enabled": False}},
-        "mcp": {
-            "servers": {
-                "sandbox": {
-                    "url": f"http://127.0.0.1:{settings.shell_port}/mcp",
-                    "transport": "streamable-http",
-                    "requestTimeoutMs": int(settings.test_seconds + 30) * 1000,
-                }
-            }
-        },
-        "models": {
-            "mode": "replace",
-            "catalogRefresh": {"enabled": False},
-            "providers": {name: _provider(route) for route, name in providers.items()},
-        },
-        "agents": {
-            "ownership": "explicit",
-            "defaults": {
-                "model": entries[Agent.MANAGER]["model"],
-                "skipBootstrap": True,
-                "skills": [],
-                "heartbeat": {"every": "0m"},
-                "maxConcurrent": settings.agent_slots,
-            },
-            "entries": entries,
-        },
-    }
-
-
-def _tools(agent: Agent) -> dict[str, Any]:
-    """Never `exec`: it would run on the host, with the Gateway's token and the model's key."""
-    allowed = ["read"] if agent is Agent.MANAGER else ["read", "write", "sandbox__run"]
-    allowed += ["edit"] if agent in _WRITERS else []
-    return {"allow": allowed, "deny": ["apply_patch"], "fs": {"workspaceOnly": True}}
-
-
-def _provider(route: Route) -> dict[str, Any]:
-    model = {
-        "id": route.model,
-        "name": route.model,
-        "contextWindow": route.context_window_tokens,
-        "maxTokens": route.max_output_tokens,
-        "compat": {"supportsUsageInStreaming": True, "maxTokensField": route.max_tokens_field},
-    }
-    key = f"${{{route.api_key_env}}}"
-    return {"baseUrl": route.base_url, "apiKey": key, "api": route.api, "models": [model]}

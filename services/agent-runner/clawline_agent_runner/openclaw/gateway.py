@@ -26,7 +26,8 @@ class GatewayDownError(ClawlineError):
     def __init__(self, url: str) -> None:
         super().__init__(
             "GATEWAY_DOWN",
-            f"No OpenClaw Gateway answers at {url}. Start it, or correct OPENCLAW_GATEWAY_URL.",
+            f"No OpenClaw Gateway answers at {url}. Start it or `clawline up`, "
+            "or correct OPENCLAW_GATEWAY_URL.",
         )
 
 

@@ -1,0 +1,1 @@
+"""The Manager: its three tools, waking it, and keeping its sessions short."""
