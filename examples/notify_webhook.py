@@ -63,11 +63,9 @@ async def main(options: argparse.Namespace) -> None:
 
     await client.subscribe("clawline.events.>", cb=on_event)
     if not options.state.exists():  # The first time, the past is left out.
-        try:
-            last = (await streams.get_last_msg(STREAM, "clawline.events.>", direct=True)).seq
-        except NotFoundError:
-            last = 0
-        save(options.state, last or 0)
+        query = b'{"last_by_subj": "clawline.events.>"}'
+        last = await client.request(f"$JS.API.DIRECT.GET.{STREAM}", query, timeout=5)
+        save(options.state, int((last.headers or {}).get("Nats-Sequence", 0)))
     while True:
         news.clear()
         try:

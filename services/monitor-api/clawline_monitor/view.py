@@ -52,7 +52,8 @@ class View:
         await self._bus.client.subscribe(subjects.PULSES, cb=self._on_pulse)
         async with asyncio.TaskGroup() as group:
             group.create_task(self._read())
-            group.create_task(self._watch())
+            group.create_task(self._watch_services())
+            group.create_task(self._watch_runs())
             group.create_task(self._announce())
 
     def health(self) -> shapes.Health:
@@ -136,13 +137,18 @@ class View:
             self._changed.set()
             await asyncio.sleep(1)
 
-    async def _watch(self) -> NoReturn:
+    async def _watch_services(self) -> NoReturn:
         while True:
             await asyncio.gather(*map(self._ping, self._services))
-            self._find_stalls()
             self._changed.set()
             well = all(state == "up" for state in self._services.values())
-            await asyncio.sleep(min(CHECK_SECONDS if well else 0.5, self._stall_seconds / 2))
+            await asyncio.sleep(CHECK_SECONDS if well else 0.5)
+
+    async def _watch_runs(self) -> NoReturn:
+        while True:
+            self._find_stalls()
+            self._changed.set()
+            await asyncio.sleep(min(CHECK_SECONDS, self._stall_seconds / 2))
 
     async def _ping(self, service: str) -> None:
         if not self._bus.client.is_connected:
