@@ -32,12 +32,13 @@ def render(report: Report) -> str:
         *_tests(report),
         *_table(
             "Reviews (observed: each verdict is computed from the findings)",
-            ["Phase", "Commits", "Verdict"],
+            ["Phase", "Commits", "Verdict", "The reviewer's words (claimed)"],
             [
                 [
                     r.phase,
                     f"{r.since[:8]}..{r.commit[:8]}",
                     "approved" if r.approved else "sent back",
+                    f"{r.claim.verdict}: {r.claim.summary}",
                 ]
                 for r in report.reviews
             ],
@@ -154,9 +155,14 @@ def _release(report: Report) -> list[str]:
 
 
 def _costs(report: Report) -> list[str]:
-    priced = report.status.cost is not None
+    priced = report.status.cost is not None and report.status.tokens_counted
+    counted = report.status.tokens_counted
     rows = [
-        [each.phase, each.seconds, each.runs, each.repairs, each.usage.spent, each.usage.cache_read]
+        [each.phase, each.seconds, each.runs, each.repairs]
+        + [
+            count if counted else "not counted"
+            for count in (each.usage.spent, each.usage.cache_read)
+        ]
         + [each.cost or 0] * priced
         for each in report.phases
     ]

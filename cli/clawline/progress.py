@@ -100,7 +100,9 @@ def show_status(status: Status, *, as_json: bool) -> None:
         and f"{counts or 'no per-test results'}, exit code {tests['exit_code']}, "
         f"in {status.sandbox}",
         "Tokens": f"{usage.spent:,} of {status.budget:,}, and {usage.cache_read:,} cache reads"
-        + (f"; cost {status.cost:g}" if status.cost is not None else ""),
+        + (f"; cost {status.cost:g}" if status.cost is not None else "")
+        if status.tokens_counted
+        else "not counted",
         "Next": "\n".join(status.next),
     }
     if status.branch:

@@ -28,11 +28,20 @@ class Checkout:
         raise ClawlineError("NO_COMMIT", f"{base} is not a commit in {self.path}. Check --base.")
 
     async def branch_of(self, base: str) -> str | None:
-        """The full name of the branch that `base` names, if it names one."""
+        """The full name of the branch that `base` names, if any. A detached HEAD counts as one."""
         name = await self.git(
             "rev-parse", "--verify", "--symbolic-full-name", "--end-of-options", base
         )
-        return name if name.startswith(("refs/heads/", "refs/remotes/")) else None
+        return name if name == "HEAD" or name.startswith(("refs/heads/", "refs/remotes/")) else None
+
+    async def tip_of(self, branch: str) -> str | None:
+        """None if the branch is gone, or HEAD is no longer detached."""
+        tip = await self.find(branch)
+        return tip if tip and await self.branch_of(branch) == branch else None
+
+    async def is_partial(self) -> bool:
+        names = (await self.git("config", "--list", "--name-only")).split()
+        return any(name.endswith((".promisor", "extensions.partialclone")) for name in names)
 
     async def check_branch_is_free(self, branch: str) -> None:
         try:

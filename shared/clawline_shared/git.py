@@ -12,6 +12,8 @@ from clawline_shared.text import one_line
 _NO_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
 # These hold wherever git runs, the user's repository included.
 _SAFE = [f"core.hooksPath={os.devnull}", "core.fsmonitor=false", "gc.auto=0", "maintenance.auto=0"]
+# Left to itself, git refreshes an index, and downloads what a partial clone lacks.
+_READ_ONLY = {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1"}
 
 # Bytes in a commit are bytes on disk, whatever an agent writes into .gitattributes.
 _ATTRIBUTES = "* -text -filter -ident -working-tree-encoding !eol !diff !merge\n"
@@ -51,7 +53,7 @@ async def git(
             *(word for setting in _SAFE for word in ("-c", setting)),
             *arguments,
             cwd=cwd,
-            env={**inherited, "LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0", **env},
+            env={**inherited, **_READ_ONLY, **env},
             stdin=asyncio.subprocess.DEVNULL if stdin is None else asyncio.subprocess.PIPE,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.PIPE,

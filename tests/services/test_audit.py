@@ -77,3 +77,18 @@ def test_an_outcome_written_into_the_database_is_found(stack, repo):
     audited = stack.cli("audit")
     assert "It was delivered, but nothing has changed." in audited.stdout
     assert stack.wait(status).outcome == "QUARANTINED"
+
+
+def test_altered_words_of_a_person_or_to_them_are_found_though_the_work_went_on(stack, repo):
+    status = stack.run(repo, checkpoints=["requirements", "architecture"])
+    status = stack.decide(status, "approve", "Only integers.")
+    assert stack.cli("audit", status.workflow_id).returncode == 0
+    in_database(
+        "UPDATE workflow SET body = json_set(body, '$.request', 'Add triple') WHERE id = '{}'",
+        "UPDATE approval SET body = replace(body, 'integers', 'floats') WHERE workflow = '{}'",
+        "UPDATE approval SET body = replace(body, 'T1: Add', 'T1: Drop') WHERE workflow = '{}'",
+    )(stack, status)
+    stack.decide(status, "cancel")
+    (found,) = json.loads(stack.cli("audit", status.workflow_id, "--json").stdout)["quarantined"]
+    named = [fault.split(" differs")[0].removeprefix("The record of ") for fault in found["faults"]]
+    assert named == ["decision a1", "question a2", "the request"]

@@ -150,3 +150,55 @@ def test_a_corrected_project_file_is_taken_up_on_resume(stack, repo, broken):
     status = stack.decide(status, "resume")
     assert (status.outcome, status.base) == (DELIVERED, corrected)
     assert stack.cli("audit", status.workflow_id).returncode == 0
+
+
+def test_a_correction_on_a_detached_head_is_taken_up_while_it_stays_detached(stack, repo):
+    git(repo, "switch", "--quiet", "--detach")
+    commit_files(repo, {"clawline.toml": "tset = 'true'"})
+    status = stack.run(repo, flow="fast")
+    corrected = commit_files(repo, {"clawline.toml": CALCULATOR["clawline.toml"]})
+    git(repo, "switch", "--quiet", "main")
+    assert stack.decide(status, "resume").condition == "HOLD"
+    git(repo, "switch", "--quiet", "--detach", corrected)
+    status = stack.decide(status, "resume")
+    assert (status.outcome, status.base) == (DELIVERED, corrected)
+
+
+def test_resume_changes_the_base_and_the_test_command_at_intake_only(stack, repo):
+    fixed = git(repo, "rev-parse", "HEAD")
+    status = stack.run(repo, base=fixed, test_command="no-such", checkpoints=["requirements"])
+    assert "resume --base" in status.reason
+    newer = commit_files(repo, {"more.txt": ""})
+    resume = ["resume", status.workflow_id, "--test-command", "python3 run_tests.py", "--wait"]
+    assert "Tokens   not counted" in stack.cli(*resume, "--base", "main").stdout
+    report = stack.report(status)
+    assert (report.status.base, report.baseline.passes) == (newer, True)
+
+    git(repo, "branch", f"clawline/{status.workflow_id}")
+    assert stack.decide(status, "approve").condition == "HOLD"
+    assert "fixed after intake" in stack.cli(*resume).stderr
+
+
+def test_a_partial_clone_works_or_says_how_to_get_what_it_lacks(stack, repo, tmp_path):
+    commit_files(repo, {"LICENSE": "Rewritten, so the history has a file that the tip lacks."})
+    git(repo, "config", "uploadpack.allowFilter", "true")
+    for name, *options in (["full"], ["empty", "--no-checkout"]):
+        git(tmp_path, "clone", "-q", "--filter=blob:none", *options, f"file://{repo}", name)
+    status = stack.run(tmp_path / "full", flow="fast")
+    assert changed_files(status) == ["calc.py"]
+    assert git(tmp_path / "full", "rev-list", "--count", status.branch) == "3"
+
+    status = stack.run(tmp_path / "empty", flow="fast")
+    git(tmp_path / "empty", *status.reason.split("`")[1].split()[1:])
+    assert stack.decide(status, "resume").outcome == DELIVERED
+
+
+def test_no_credential_reaches_a_commits_subject(stack, repo):
+    token = f"ghp_{7:036}"
+    plan = [{"id": "T1", "title": f"Use {token}", "instructions": "Go.", "criteria": ["AC-1"]}]
+    request = f"Add double to the calculator, with this key {token}"
+    status = stack.run(repo, {"duty": "design", "plan": plan}, request=request)
+    assert git(repo, "log", "--format=%B", f"main..{status.branch}").split("\n\n") == [
+        "Test: Add double to the calculator, with this key [redacted]",
+        "Use [redacted]",
+    ]

@@ -14,35 +14,18 @@ from tests.support.repositories import (
     git,
     make_repository,
 )
+from tests.support.rules import (
+    BLOCKER,
+    BREAK_ADD,
+    DELIVERED,
+    FAILING,
+    MEND_ADD,
+    criteria,
+    first,
+    review,
+    rework,
+)
 from tests.support.stack import eventually
-
-DELIVERED = "READY_FOR_OPERATIONS_HANDOFF"
-BREAK_ADD = "sed -i 's/a + b/a - b/' calc.py"
-MEND_ADD = "sed -i 's/a - b/a + b/' calc.py"
-BLOCKER = {"severity": "blocker", "file": "calc.py", "line": 4, "problem": "No docstring"}
-FAILING = "\n    def test_old(self):\n        self.fail()\n"
-
-
-def first(run):
-    return {"phase": "DEVELOPMENT", "run": run}
-
-
-def rework(run):
-    return {"phase": "DEVELOPER_REWORK", "run": run}
-
-
-def review(*findings, verdict="APPROVE", citations=(), **match):
-    result = {"verdict": verdict, "summary": "Seen.", "findings": findings, "citations": citations}
-    return {"duty": "review", "result": result, **match}
-
-
-def criteria(*listed):
-    ids = [each["id"] for each in listed]
-    plan = [{"id": "T1", "title": "Add double", "instructions": "Go.", "criteria": ids}]
-    return [
-        {"duty": "requirements", "result": {"summary": "All.", "criteria": listed}},
-        {"duty": "design", "plan": plan},
-    ]
 
 
 def test_the_hosts_run_decides_when_the_agent_says_that_tests_pass(stack, repo):

@@ -91,7 +91,9 @@ def run(
 
     async def start(client: "Client") -> Status:
         status = await client.ask("submit", submit, Status)
-        tell(f"{status.workflow_id} has started, with a budget of {status.budget:,} tokens.")
+        budget = f"with a budget of {status.budget:,} tokens"
+        uncounted = "" if status.tokens_counted else " The command runtime's are not counted."
+        tell(f"{status.workflow_id} has started, {budget}.{uncounted}")
         if await Checkout(Path(submit.repo)).has_uncommitted_work():
             tell(f"It starts from {submit.base[:12]}, so uncommitted changes are left out.")
         return status
@@ -134,12 +136,12 @@ def status(
 
 
 def _decide(
-    action: str, workflow: str, note: str, *, wait: bool, as_json: bool, budget: int | None = None
+    action: str, workflow: str, note: str, *, wait: bool, as_json: bool, **changes: object
 ) -> int:
     from clawline_shared.contracts.commands import Decide, Status
     from clawline_shared.submitting import new_command
 
-    command = new_command(Decide, workflow=workflow, action=action, note=note, budget=budget)
+    command = new_command(Decide, workflow=workflow, action=action, note=note, **changes)
     return _conclude(
         lambda client: client.ask("decide", command, Status), wait=wait, as_json=as_json
     )
@@ -173,13 +175,16 @@ def answer(
 def resume(
     workflow: Workflow,
     budget: Annotated[int | None, typer.Option(min=1, help="The new budget, in tokens.")] = None,
+    test_command: Annotated[str | None, typer.Option(help="At intake: a new test command.")] = None,
+    base: Annotated[str | None, typer.Option(help="At intake: a new commit to start from.")] = None,
     note: Note = "",
     wait: Wait = False,
     as_json: Json = False,
     project_root: ProjectRoot = None,
 ) -> None:
     """Go on after a HOLD has been mended, or with a higher budget."""
-    raise typer.Exit(_decide("resume", workflow, note, wait=wait, as_json=as_json, budget=budget))
+    changes = {"budget": budget, "test_command": test_command, "base": base}
+    raise typer.Exit(_decide("resume", workflow, note, wait=wait, as_json=as_json, **changes))
 
 
 @app.command()

@@ -86,7 +86,7 @@ async def read_project(mirror: Mirror, commit: str, test_command: str | None) ->
     if not test:
         raise ClawlineError(
             "NO_TEST_COMMAND",
-            "The repository's layout is not recognised. Run again with --test-command, "
+            "The repository's layout is not recognised. Resume with --test-command, "
             f"or commit a {PROJECT_FILE} that sets `test`, and resume.",
         )
     setup = given.setup

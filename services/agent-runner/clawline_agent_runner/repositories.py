@@ -25,6 +25,7 @@ from clawline_shared.contracts.jobs import (
     Pin,
     Pinned,
 )
+from clawline_shared.errors import ClawlineError
 from clawline_shared.git import GitError, Mirror, decode, git
 from clawline_shared.layout import REPO, Layout
 
@@ -57,18 +58,13 @@ class Repositories:
 
     async def pin(self, lease: Lease, work: Pin) -> Pinned:
         checkout = await open_checkout(Path(work.path))
-        commit = await checkout.commit_of(work.base)
+        tip = work.follow and await checkout.tip_of(work.follow)
+        commit = tip or await checkout.commit_of(work.base)
         await checkout.check_branch_is_free(work.branch)
         mirror = self._mirror(lease.job.repository)
         async with self._fetching[lease.job.repository]:
             await mirror.create("sha256" if len(commit) == 64 else "sha1")
-            # With the user's config, which may be what lets git read their repository.
-            await git(
-                f"--git-dir={mirror.path}",
-                *("-c", "protocol.version=2", *_FETCH, "--update-shallow"),
-                checkout.path,
-                f"+{commit}:{ref_of(lease.job)}",
-            )
+            await _fetch(mirror, checkout, commit, ref_of(lease.job))
         project = await read_project(mirror, commit, work.test_command)
         return Pinned(commit=commit, project=project, author=await _author(checkout))
 
@@ -83,23 +79,24 @@ class Repositories:
             if tree is None:
                 return Merged(commit=None)
             commit = work.onto
-            if tree != decode(await mirror.git("rev-parse", f"{work.onto}^{{tree}}")):
+            if tree != await _tree_of(mirror, work.onto):
                 author, ref = Author(name=name, email=email), ref_of(lease.job)
                 commit = await commit_tree(mirror, tree, work.onto, message, author, ref)
         facts = await diff_facts(mirror, work.base, commit, work.project)
-        return Merged(commit=commit, facts=facts)
+        return Merged(commit=commit, tree=await _tree_of(mirror, commit), facts=facts)
 
     async def cite(self, lease: Lease, work: Cite) -> Cited:
         mirror = self._mirror(lease.job.repository)
         paths = {entry.path for entry in await mirror.entries(work.commit)}
         found = []
-        for citation in work.citations:
+        for seen_at, citation in work.citations:
             # Agents see the repository as `repo/`, and often say so.
             path = (
                 citation.file if citation.file in paths else citation.file.removeprefix(f"{REPO}/")
             )
             content = await mirror.read(work.commit, path) if path in paths else None
-            if content and citation.line <= len(content.splitlines()):
+            exists = content and citation.line <= len(content.splitlines())
+            if exists and content == await mirror.read(seen_at, path):
                 found.append(citation.but(file=path))
         return Cited(commit=work.commit, found=found)
 
@@ -131,6 +128,33 @@ class Repositories:
 
     def _mirror(self, repository: str) -> Mirror:
         return Mirror(self._layout.mirror(repository))
+
+
+async def _fetch(mirror: Mirror, checkout: Checkout, commit: str, ref: str) -> None:
+    """A partial clone lacks the files of its history, so it gives the one commit alone."""
+    for depth in ([], ["--depth=1"]):
+        try:
+            # With the user's config, which may be what lets git read their repository.
+            await git(
+                f"--git-dir={mirror.path}",
+                *("-c", "protocol.version=2", *_FETCH, "--update-shallow", *depth),
+                checkout.path,
+                f"+{commit}:{ref}",
+            )
+        except GitError:
+            if not await checkout.is_partial():
+                raise
+        else:
+            return
+    raise ClawlineError(
+        "PARTIAL_CLONE",
+        f"{checkout.path} is a partial clone that lacks files of {commit[:12]}. "
+        "Run `git fetch --refetch --no-filter` there, and resume.",
+    )
+
+
+async def _tree_of(mirror: Mirror, commit: str) -> str:
+    return decode(await mirror.git("rev-parse", f"{commit}^{{tree}}"))
 
 
 async def _apply(mirror: Mirror, parent: str, commit: str, onto: str) -> str | None:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from clawline_orchestrator import gates
 from clawline_orchestrator.facts import Facts
-from clawline_orchestrator.records import TaskStatus, evidence_digest
+from clawline_orchestrator.records import TaskStatus, evidence_digest, seals
 from clawline_orchestrator.state import State
 from clawline_orchestrator.store import LoggedEvent, chain
 from clawline_shared.blobs import Blobs, reference
@@ -53,13 +53,10 @@ def record_faults(state: State, log: list[LoggedEvent]) -> Iterator[str]:
     for task in sorted({task for task, _ in sealed.items() ^ stored.items()}):
         yield f"The record of task {task} differs from the one that the event log sealed."
 
-    told = [each.data for each in events if each.name == "person.decided"]
-    decided = [each for each in state.approvals.values() if each.actor]
-    if len(told) != len(decided) or not all(
-        data["action"] == each.action and (data["actor"] == each.actor or "[" in data["actor"])
-        for data, each in zip(told, decided, strict=True)  # A masked name has a `[` in it.
-    ):
-        yield "People's decisions differ from the event log's."
+    logged_seals = {seal for standing in standings for seal in standing.seals.items()}
+    present = seals(workflow, state.approvals.values())
+    for name in sorted({name for name, _ in logged_seals ^ present.items()}):
+        yield f"The record of {name} differs from the one that the event log sealed."
 
     delivered = workflow.outcome is Outcome.READY_FOR_OPERATIONS_HANDOFF
     if delivered and (gap := gates.why_not_deliverable(Facts(state))):

@@ -3,8 +3,8 @@
 from clawline_orchestrator import gates, tasks
 from clawline_orchestrator.facts import Facts
 from clawline_orchestrator.records import Concern, Setback, TaskStatus
-from clawline_orchestrator.steps import Ask, Move, NewTask, Step, Work, consult
-from clawline_shared.contracts.core import Flow, Phase
+from clawline_orchestrator.steps import Ask, Finish, Move, NewTask, Step, Work, consult
+from clawline_shared.contracts.core import Flow, Outcome, Phase
 from clawline_shared.contracts.evidence import TestEvidence
 from clawline_shared.contracts.jobs import Assignment, Merged
 from clawline_shared.text import listed
@@ -71,6 +71,8 @@ def verify(facts: Facts) -> Step | None:
 
     diff = facts.diff
     if not diff.file_count:
+        if facts.accepted_unchanged(since=facts.workflow.visit):
+            return Finish(Outcome.CANCELLED, "No change was needed, so there is no branch.")
         reason = "The tree equals the base commit, so the request is not met."
         return back(Setback(reason=reason, owner=Phase.DEVELOPER_REWORK))
     if facts.dependency_set and (

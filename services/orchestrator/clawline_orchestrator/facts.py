@@ -7,7 +7,7 @@ from typing import TypeVar
 
 from clawline_orchestrator.records import Concern, Task, TaskStatus
 from clawline_orchestrator.state import State
-from clawline_shared.contracts.core import Record
+from clawline_shared.contracts.core import Phase, Record
 from clawline_shared.contracts.evidence import DiffFacts, TestEvidence
 from clawline_shared.contracts.jobs import Assignment, Environment, Merged, Pinned, TurnEnded
 from clawline_shared.contracts.outputs import (
@@ -87,8 +87,9 @@ class Facts:
 
     @property
     def baseline(self) -> TestEvidence | None:
-        runs = list(self.results(TestEvidence))
-        return runs[-1] if runs else None
+        """The latest, since intake may have started again."""
+        runs = (task.result for task in reversed(self.done) if task.phase is Phase.INTAKE)
+        return next((run for run in runs if isinstance(run, TestEvidence)), None)
 
     @property
     def evidence(self) -> TestEvidence | None:
@@ -128,6 +129,13 @@ class Facts:
         return task.output(Requirements).criteria if task else []
 
     @property
+    def agreed_criteria(self) -> list[Criterion]:
+        """The last that passed their gate, and so went on to the architect."""
+        passed = max((t.visit for t in self.done if t.duty is Duty.DESIGN), default=0)
+        written = [t for t in self.done if t.duty is Duty.REQUIREMENTS and t.visit < passed]
+        return written[-1].output(Requirements).criteria if written else []
+
+    @property
     def plan(self) -> list[PlannedTask]:
         task = self.latest(Duty.DESIGN)
         return [PlannedTask.model_validate(line) for line in task.outputs[PLAN]] if task else []
@@ -148,6 +156,30 @@ class Facts:
             for task in self.done
             if isinstance(task.work, Assignment) and task.work.since
         ]
+
+    @property
+    def subject(self) -> str:
+        """Names what a review would judge now: the tree, and the tests named for each criterion."""
+        tree = next((each.tree for each in self.results(Merged) if each.commit), None)
+        named = sorted({(key, name) for key, names in self.coverage.items() for name in names})
+        return hashlib.sha256(repr((tree or self.candidate, named)).encode()).hexdigest()
+
+    @property
+    def standing_refusal(self) -> Reviewed | None:
+        """A review that refused this very subject, unless a person has let it go on since."""
+        subject = self.subject
+        for each in reversed(self.reviews):
+            assert isinstance(each.task.work, Assignment)
+            if each.task.work.subject == subject:
+                overruled = self.accepted_unchanged(since=each.task.visit)
+                return None if each.approved or overruled else each
+        return None
+
+    def accepted_unchanged(self, *, since: int) -> bool:
+        return any(
+            (each.concern, each.action) == (Concern.UNCHANGED, "approve") and each.visit >= since
+            for each in self.state.approvals.values()
+        )
 
     @property
     def reviewed_up_to(self) -> str:

@@ -10,7 +10,7 @@ from clawline_shared.contracts.evidence import TestEvidence
 from clawline_shared.contracts.jobs import Assignment, Cited, TurnEnded
 from clawline_shared.contracts.outputs import Criterion, Duty, PlannedTask, Release
 from clawline_shared.contracts.report import CriterionResult, Proof
-from clawline_shared.text import listed
+from clawline_shared.text import listed, one_line
 
 NO_CHANGE = "NO_CHANGE"
 MAX_PLANNED_TASKS = 30
@@ -21,6 +21,23 @@ def requirement_faults(criteria: list[Criterion]) -> list[str]:
     if not any(criterion.required for criterion in criteria):
         faults.append("No criterion is required, so nothing would have to be proven.")
     return faults
+
+
+def softened(before: list[Criterion], after: list[Criterion]) -> list[str]:
+    """Required criteria that no longer stand. Code cannot tell what new wording gives up."""
+    kept = {(*each.text.split(),): each for each in after}
+    by_id = {each.id: each for each in after}
+    lines = []
+    for old in (each for each in before if each.required):
+        same = kept.get((*old.text.split(),))
+        if same and same.required and same.verify in ("test", old.verify):
+            continue
+        fate = "is dropped"
+        if new := same or by_id.get(old.id):
+            need = "required" if new.required else "optional"
+            fate = f"is now {need}, by {new.verify}: {one_line(new.text, 1000)}"
+        lines.append(f'{old.id} "{one_line(old.text, 1000)}" {fate}')
+    return lines
 
 
 def plan_faults(plan: list[PlannedTask], criteria: list[Criterion]) -> list[str]:

@@ -14,7 +14,7 @@ from clawline_shared.contracts.events import Decided, Submitted
 from clawline_shared.errors import ClawlineError
 from clawline_shared.settings import Settings
 
-_MENDED_BY_COMMIT = {"BAD_PROJECT_FILE", "NO_TEST_COMMAND", "SETUP_FAILED", "BASELINE_CANNOT_RUN"}
+MENDED_BY_COMMIT = {"BAD_PROJECT_FILE", "NO_TEST_COMMAND", "SETUP_FAILED", "BASELINE_CANNOT_RUN"}
 
 
 def submit(command: Submit, workflow_id: str, settings: Settings, now: datetime) -> State:
@@ -32,6 +32,7 @@ def submit(command: Submit, workflow_id: str, settings: Settings, now: datetime)
         checkpoints=command.checkpoints,
         budget=command.budget or settings.budget,
         submitted_by=command.actor,
+        salt=command.command_id,
         created_at=now,
         updated_at=now,
     )
@@ -53,6 +54,8 @@ def choices(state: State) -> list[Action]:
     match state.workflow.condition:
         case Condition.WAITING_HUMAN if approval and approval.concern is Concern.BUDGET:
             return ["resume", "reject", "cancel"]
+        case Condition.WAITING_HUMAN if approval and approval.concern is Concern.BASELINE:
+            return ["approve", "answer", "resume", "reject", "cancel"]
         case Condition.WAITING_HUMAN:
             return ["approve", "answer", "reject", "cancel"]
         case Condition.HOLD:
@@ -95,9 +98,13 @@ def decide(state: State, command: Decide) -> None:
         runs.end_workflow(state, Outcome.RELEASE_NO_GO if no_go else Outcome.FAILED, reason.strip())
     else:
         state.workflow = workflow.but(budget=command.budget or workflow.budget)
-        if _needs_new_base(state):
-            base = workflow.base_branch or workflow.base_ref
-            state.workflow = state.workflow.but(base_ref=base, visit=workflow.visit + 1)
+        if action == "resume" and _restarts_intake(state, command, asked):
+            state.workflow = state.workflow.but(
+                base_ref=command.base or workflow.base_ref,
+                base_branch=None if command.base else workflow.base_branch,
+                test_command=command.test_command or workflow.test_command,
+                visit=workflow.visit + 1,
+            )
         else:
             _unblock_tasks(state, asked, action)
         state.stand(Condition.ACTIVE)
@@ -113,6 +120,12 @@ def _check(state: State, command: Decide) -> None:
         )
     if command.action == "answer" and not command.note.strip():
         raise ClawlineError("EMPTY_ANSWER", "The answer is empty. Say what the agent should do.")
+    at_intake = command.action == "resume" and workflow.phase is Phase.INTAKE
+    if (command.base or command.test_command) and not at_intake:
+        raise ClawlineError(
+            "NOT_NOW",
+            "The base and the test command are fixed after intake. Start a new workflow.",
+        )
     spent = state.usage().spent
     raising = command.action == "resume" and (state.open_approval or command.budget)
     if raising and (command.budget or workflow.budget) <= spent:
@@ -121,10 +134,12 @@ def _check(state: State, command: Decide) -> None:
         )
 
 
-def _needs_new_base(state: State) -> bool:
+def _restarts_intake(state: State, command: Decide, asked: Approval) -> bool:
     """Intake stopped on the repository's own set-up, so it starts over from the branch's tip."""
     failures = [task.failure.code for task in Facts(state).visit.values() if task.failure]
-    return state.workflow.phase is Phase.INTAKE and not _MENDED_BY_COMMIT.isdisjoint(failures)
+    mended = asked.concern is Concern.BASELINE or not MENDED_BY_COMMIT.isdisjoint(failures)
+    changed = bool(command.base or command.test_command)
+    return state.workflow.phase is Phase.INTAKE and (mended or changed)
 
 
 def _unblock_tasks(state: State, asked: Approval, action: Action) -> None:

@@ -47,6 +47,11 @@ def _requirement_gate(facts: Facts) -> Step:
         text = f"requirement-agent asks: {' '.join(requirements.open_questions)}"
         if step := consult(facts, Ask(Concern.QUESTION, text, [task.id]), if_answered=again):
             return step
+    if softened := gates.softened(facts.agreed_criteria, requirements.criteria):
+        heading = "Required criteria have changed. Approve, or answer with what must stay."
+        ask = Ask(Concern.CHANGED_CRITERIA, "\n".join([heading, *softened]), [task.id])
+        if step := consult(facts, ask, if_answered=again):
+            return step
     lines = [f"{each.id} (by {each.verify}): {each.text}" for each in requirements.criteria]
     step = _checkpoint(facts, Checkpoint.REQUIREMENTS, task, lines, again)
     return step or Move(Phase.ARCHITECTURE)
@@ -95,12 +100,26 @@ def _developer_rework(facts: Facts) -> Step:
 
 
 def _code_review(facts: Facts) -> Step:
-    if not facts.finished(tasks.AGENT):
+    onward = Phase.FINAL_REPORT if facts.workflow.flow is Flow.FAST else Phase.TESTING
+    return _review(facts, lambda each: Move(Phase.DEVELOPER_REWORK, _findings(each)), onward)
+
+
+def _review(facts: Facts, back: Callable[[Reviewed], Move], onward: Phase) -> Step:
+    if facts.finished(tasks.AGENT):
+        reviewed = facts.reviews[-1]
+        return Move(onward) if reviewed.approved else back(reviewed)
+    if not (refusal := facts.standing_refusal):
         return Work([tasks.review(facts)])
-    reviewed = facts.reviews[-1]
-    if not reviewed.approved:
-        return Move(Phase.DEVELOPER_REWORK, _findings(reviewed))
-    return Move(Phase.FINAL_REPORT if facts.workflow.flow is Flow.FAST else Phase.TESTING)
+    # The findings stand. Their owner gets one more try before a person is asked.
+    writers = (task for task in facts.done if task.duty in (Duty.DEVELOPMENT, Duty.TESTING))
+    tries = sum(task.visit > refusal.task.visit for task in writers)
+    if tries < 2 or facts.answered(Concern.UNCHANGED):
+        return back(refusal)
+    text = (
+        f"Nothing has changed since a review found: {one_line(refusal.blocking[0].problem)} "
+        "Answer with what to do, or approve to have it reviewed again as it is."
+    )
+    return Ask(Concern.UNCHANGED, text, [refusal.task.id])
 
 
 def _testing(facts: Facts) -> Step:
@@ -117,14 +136,12 @@ def _testing(facts: Facts) -> Step:
 
 
 def _test_code_review(facts: Facts) -> Step:
-    if not facts.finished(tasks.AGENT):
-        return Work([tasks.review(facts)])
-    reviewed = facts.reviews[-1]
-    if reviewed.approved:
-        return Move(Phase.RELEASE_VERIFICATION)
-    in_tests = all(is_test(finding.file) for finding in reviewed.blocking)
-    owner = Phase.TESTING if in_tests else Phase.DEVELOPER_REWORK
-    return Move(Phase.FAILURE_TRIAGE, _findings(reviewed).but(owner=owner))
+    def back(reviewed: Reviewed) -> Move:
+        in_tests = all(is_test(finding.file) for finding in reviewed.blocking)
+        owner = Phase.TESTING if in_tests else Phase.DEVELOPER_REWORK
+        return Move(Phase.FAILURE_TRIAGE, _findings(reviewed).but(owner=owner))
+
+    return _review(facts, back, Phase.RELEASE_VERIFICATION)
 
 
 def _findings(reviewed: Reviewed) -> Setback:

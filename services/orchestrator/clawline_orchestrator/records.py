@@ -1,6 +1,7 @@
 """The business records, as `control.db` stores them."""
 
 import hashlib
+from collections.abc import Iterable
 from datetime import datetime
 from enum import StrEnum
 from typing import Annotated, Any, TypeVar
@@ -50,6 +51,8 @@ class Workflow(Record):
     checkpoints: list[Checkpoint]
     budget: int
     submitted_by: str
+    # Seals are public, and without this one could test guesses at masked text against them.
+    salt: str = ""
     created_at: datetime
     updated_at: datetime
 
@@ -167,6 +170,7 @@ class Concern(StrEnum):
     BASELINE = "BASELINE"
     QUESTION = "QUESTION"
     CHECKPOINT = "CHECKPOINT"
+    CHANGED_CRITERIA = "CHANGED_CRITERIA"
     DEPENDENCIES = "DEPENDENCIES"
     WEAKENED_TESTS = "WEAKENED_TESTS"
     UNCHANGED = "UNCHANGED"
@@ -195,3 +199,21 @@ class Approval(Record):
     decided_at: datetime | None = None
     # Where the Manager proposed to go.
     target: Phase | None = None
+
+
+REQUEST_SEAL = "the request"
+_SUBMITTED = {"request", "path", "flow", "branch", "checkpoints", "submitted_by"}
+_ASKED = {"concern", "visit", "text", "items", "commit", "task"}
+
+
+def seals(workflow: Workflow, approvals: Iterable[Approval]) -> dict[str, str]:
+    """Digests of what people were asked and have said, by name. None of it may ever change."""
+    texts = {REQUEST_SEAL: workflow.model_dump_json(include=_SUBMITTED)}
+    for approval in approvals:
+        texts[f"question {approval.id}"] = approval.model_dump_json(include=_ASKED)
+        if approval.action:
+            texts[f"decision {approval.id}"] = approval.model_dump_json(exclude_defaults=True)
+    return {
+        name: hashlib.sha256((workflow.salt + text).encode()).hexdigest()
+        for name, text in texts.items()
+    }

@@ -1,15 +1,15 @@
 """The five steps of a turn: guard, classify, phase policy, legality, build. All are pure."""
 
-from clawline_orchestrator import gates, judgements, runs
+from clawline_orchestrator import gates, judgements, people, runs
 from clawline_orchestrator.facts import Facts
 from clawline_orchestrator.phases import POLICY
 from clawline_orchestrator.records import Approval, Concern, Task, TaskStatus
 from clawline_orchestrator.state import State
 from clawline_orchestrator.steps import Ask, Finish, Hold, Move, Step, Work, consult
 from clawline_shared.contracts.commands import TurnOutcome
-from clawline_shared.contracts.core import Condition, Outcome, Phase
+from clawline_shared.contracts.core import Condition, Phase
 from clawline_shared.contracts.events import TaskOpened
-from clawline_shared.contracts.outputs import QUESTION, Question
+from clawline_shared.contracts.outputs import QUESTION, Duty, Question
 from clawline_shared.edges import EDGES
 from clawline_shared.text import abridge
 
@@ -26,17 +26,39 @@ def classify(facts: Facts) -> Step | None:
     """A task that failed or asked stops the phase. None leaves the decision to its policy."""
     for task in facts.visit.values():
         if task.status is TaskStatus.BLOCKED:
-            text = f"{task.agent} asks: {task.output(Question, QUESTION).question}"
-            return Ask(Concern.QUESTION, text, [task.id], task.id)
+            question = task.output(Question, QUESTION).question
+            if _declines(facts, task):
+                return _unchanged(task, f"has changed nothing, and asks: {question}")
+            return Ask(Concern.QUESTION, f"{task.agent} asks: {question}", [task.id], task.id)
         if task.status is TaskStatus.FAILED and task.failure:
-            if task.failure.code != gates.NO_CHANGE:
-                return Hold(f"{task.title}: {task.failure.message}")
-            text = (
-                f'{task.agent} changed nothing in {task.strikes} attempts at "{task.title}". '
-                "Answer with what to do, or approve to go on with the tree as it is."
-            )
-            return Ask(Concern.UNCHANGED, text, [task.id], task.id)
+            if task.failure.code == gates.NO_CHANGE:
+                attempts = f'{task.strikes} attempts at "{task.title}"'
+                return _unchanged(task, f"changed nothing in {attempts}.")
+            fixed = task.failure.code in people.MENDED_BY_COMMIT and not facts.workflow.base_branch
+            cure = " The base is on no branch, so name a new commit with `resume --base`."
+            at_intake = task.phase is Phase.INTAKE
+            return Hold(f"{task.title}: {task.failure.message}{cure * (fixed and at_intake)}")
     return None
+
+
+def _declines(facts: Facts, task: Task) -> bool:
+    """Is this question a developer's way to leave the tree alone? Only a first one may not be."""
+    if task.duty is not Duty.DEVELOPMENT or task.progress:
+        return False
+    state = facts.state
+    told = any(
+        each.repair_of == gates.NO_CHANGE and state.runs[each.run].task == task.id
+        for each in state.dispatches.values()
+    )
+    asked_before = any(each.task == task.id for each in state.approvals.values())
+    return told or asked_before or task.phase is Phase.DEVELOPER_REWORK
+
+
+def _unchanged(task: Task, what: str) -> Ask:
+    text = (
+        f"{task.agent} {what} Answer with what to do, or approve to go on with the tree as it is."
+    )
+    return Ask(Concern.UNCHANGED, text, [task.id], task.id)
 
 
 def policy(facts: Facts) -> Step:
@@ -80,8 +102,8 @@ def build(state: State, step: Step) -> tuple[State, TurnOutcome]:
         case Hold(reason):
             draft.stand(Condition.HOLD, reason)
             return draft, TurnOutcome.HOLD
-        case Finish():
-            draft.stand(Condition.TERMINAL, outcome=Outcome.READY_FOR_OPERATIONS_HANDOFF)
+        case Finish(outcome, reason):
+            draft.stand(Condition.TERMINAL, reason, outcome=outcome)
             return draft, TurnOutcome.TERMINAL
 
 

@@ -6,7 +6,15 @@ Nothing here does I/O: jobs and events are recorded, and the store's outbox send
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 
-from clawline_orchestrator.records import Approval, Dispatch, Run, Task, Workflow
+from clawline_orchestrator.records import (
+    REQUEST_SEAL,
+    Approval,
+    Dispatch,
+    Run,
+    Task,
+    Workflow,
+    seals,
+)
 from clawline_shared.contracts.core import Condition, Outcome, Record, Usage
 from clawline_shared.contracts.events import Standing
 from clawline_shared.contracts.jobs import Job
@@ -94,8 +102,16 @@ class State:
             outcome=outcome,
             reason=reason and self.public(reason),
             commit=self.candidate,
+            seals=self._new_seals(),
         )
         self.emit(event or _EVENT_OF[condition], standing)
+
+    def _new_seals(self) -> dict[str, str]:
+        approvals = [each for each in self.changed.values() if isinstance(each, Approval)]
+        sealed = seals(self.workflow, approvals)
+        if self.workflow.events:
+            del sealed[REQUEST_SEAL]
+        return sealed
 
     @property
     def candidate(self) -> str | None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 from clawline_orchestrator.facts import Facts
 from clawline_orchestrator.records import Concern, Setback
-from clawline_shared.contracts.core import Phase
+from clawline_shared.contracts.core import Outcome, Phase
 from clawline_shared.contracts.jobs import Assignment, HostWork
 
 
@@ -50,7 +50,10 @@ class Hold:
 
 @dataclass(frozen=True)
 class Finish:
-    """The branch is delivered. Every other end is a person's or the audit's decision."""
+    """The branch is delivered, or a person has agreed that none is needed."""
+
+    outcome: Outcome = Outcome.READY_FOR_OPERATIONS_HANDOFF
+    reason: str | None = None
 
 
 Step = Work | Move | Ask | Hold | Finish

@@ -8,7 +8,8 @@ from clawline_shared.contracts.evidence import TestEvidence
 from clawline_shared.contracts.jobs import Assignment, Cite, Deliver, Merge, Pin, Section, Test
 from clawline_shared.contracts.outputs import PLAN, RESULT, Duty, PlannedTask
 from clawline_shared.contracts.report import CriterionResult
-from clawline_shared.text import abridge, listed, one_line
+from clawline_shared.redaction import mask_secrets
+from clawline_shared.text import abridge, listed, one_line, printable
 
 # The keys of the tasks that a phase has only one of.
 PIN, AGENT, TESTS, CITE, DELIVER = "pin", "agent", "tests", "cite", "deliver"
@@ -24,7 +25,12 @@ _ARTIFACTS = {
 
 
 def title_of(request: str) -> str:
-    return one_line(request.strip().partition("\n")[0].lstrip("# "), _TITLE_LIMIT)
+    return _title(request.strip().partition("\n")[0].lstrip("# "))
+
+
+def _title(text: str) -> str:
+    """It becomes a commit's subject. A credential is masked before the cut can disguise it."""
+    return one_line(mask_secrets(printable(text)), _TITLE_LIMIT)
 
 
 def pin(facts: Facts) -> NewTask:
@@ -32,6 +38,7 @@ def pin(facts: Facts) -> NewTask:
     work = Pin(
         path=workflow.path,
         base=workflow.base_ref,
+        follow=workflow.base_branch if workflow.visit > 1 else None,
         branch=workflow.branch,
         test_command=workflow.test_command,
     )
@@ -66,8 +73,14 @@ def merge(facts: Facts, key: str, commit: str) -> NewTask:
 
 
 def cite(facts: Facts) -> NewTask:
-    approved = [each for each in facts.reviews if each.approved]
-    latest = {each.criterion: each for one in approved for each in one.review.citations}
+    """A citation lapses when its file changes, or the criteria are written again."""
+    written = facts.latest(Duty.REQUIREMENTS)
+    latest = {
+        citation.criterion: (each.commit, citation)
+        for each in facts.reviews
+        if each.approved and written and each.task.visit > written.visit
+        for citation in each.review.citations
+    }
     work = Cite(commit=facts.candidate, citations=list(latest.values()))
     return NewTask(CITE, "Check the reviewer's citations", work)
 
@@ -117,8 +130,7 @@ def planned(facts: Facts, key: str, task: PlannedTask, conflict: tuple[str, str]
     if conflict:
         title = "An earlier solution, which conflicts with work merged since. Redo it on this tree"
         sections.insert(0, Section(title=title, filename="conflict.diff", diff=conflict))
-    title = one_line(task.title, _TITLE_LIMIT)
-    return _assign(facts, Duty.DEVELOPMENT, title, instructions, sections, key=key)
+    return _assign(facts, Duty.DEVELOPMENT, task.title, instructions, sections, key=key)
 
 
 def rework(facts: Facts) -> NewTask:
@@ -126,7 +138,7 @@ def rework(facts: Facts) -> NewTask:
     return _assign(
         facts,
         Duty.DEVELOPMENT,
-        one_line(f"Fix: {setback.reason}" if setback else "Fix the change", _TITLE_LIMIT),
+        f"Fix: {setback.reason}" if setback else "Fix the change",
         "The change came back. Mend the cause, and keep the rest working.",
         [*_artifacts(facts, "requirements.json", "design.json"), *_change(facts)],
     )
@@ -157,7 +169,7 @@ def testing(facts: Facts) -> NewTask:
     return _assign(
         facts,
         Duty.TESTING,
-        one_line(f"Test: {title_of(facts.workflow.request)}", _TITLE_LIMIT),
+        f"Test: {title_of(facts.workflow.request)}",
         "Add the tests that are missing, and name the tests that show each criterion.",
         [*_artifacts(facts, "requirements.json", "design.json", "coverage.json"), *_change(facts)],
     )
@@ -222,9 +234,14 @@ def _assign(
         why = text_section("Why this came back", "setback.txt", setback.reason)
         sections = [why, *setback.sections, *sections]
     work = Assignment(
-        duty=duty, instructions=instructions, commit=facts.candidate, since=since, sections=sections
+        duty=duty,
+        instructions=instructions,
+        commit=facts.candidate,
+        since=since,
+        subject=facts.subject if since else None,
+        sections=sections,
     )
-    return NewTask(key, title, work)
+    return NewTask(key, _title(title), work)
 
 
 def _artifacts(facts: Facts, *filenames: str) -> list[Section]:

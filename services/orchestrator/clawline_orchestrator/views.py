@@ -42,6 +42,7 @@ def status(state: State) -> Status:
         tests=_test_counts(run) if run else None,
         sandbox=run.sandbox.kind if run else None,
         usage=usage,
+        tokens_counted=bool(usage.total) or state.settings.agent_runtime != "command",
         budget=workflow.budget,
         cost=_cost(usage, state.settings),
         events=workflow.events,
@@ -86,7 +87,11 @@ def report(state: State) -> parts.Report:
         tests=test_run(facts.evidence) if diff.file_count else None,
         reviews=[
             parts.ReviewRound(
-                phase=each.task.phase, since=each.since, commit=each.commit, approved=each.approved
+                phase=each.task.phase,
+                since=each.since,
+                commit=each.commit,
+                approved=each.approved,
+                claim=parts.ReviewClaim(verdict=each.review.verdict, summary=each.review.summary),
             )
             for each in reviews
         ],

@@ -154,7 +154,7 @@ def _check_baseline_ran(finished: Finished, project: Project) -> None:
         raise ClawlineError(
             "BASELINE_CANNOT_RUN",
             f"`{project.test}` cannot run in the sandbox: {last_words(finished)} "
-            "Correct the test command, or the image or set-up in clawline.toml.",
+            "Resume with --test-command, or commit a corrected clawline.toml and resume.",
         )
 
 

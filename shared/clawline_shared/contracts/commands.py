@@ -33,7 +33,7 @@ class Submit(Command):
     repo: str
     flow: Flow = Flow.STANDARD
     base: str = "HEAD"
-    # The branch that `base` was the tip of, where a corrected clawline.toml will be committed.
+    # The branch, or the detached HEAD, that `base` was the tip of. A correction is committed there.
     base_branch: str | None = None
     branch: str | None = None
     test_command: str | None = Field(None, pattern=r"\S", max_length=NOTE_LIMIT)
@@ -49,6 +49,9 @@ class Decide(Command):
     action: Action
     note: str = Field("", max_length=NOTE_LIMIT)
     budget: PositiveInt | None = None
+    # For a `resume` that starts intake again.
+    base: str | None = Field(None, pattern=r"\S", max_length=NOTE_LIMIT)
+    test_command: str | None = Field(None, pattern=r"\S", max_length=NOTE_LIMIT)
 
 
 class Propose(Record):
@@ -89,6 +92,7 @@ class Status(Record):
     tests: dict[str, int] | None
     sandbox: str | None
     usage: Usage
+    tokens_counted: bool = Field(True, description="False if the agents' runtime reports none")
     budget: int
     cost: float | None
     events: int = Field(description="The sequence number of its latest event")

@@ -23,6 +23,8 @@ class Standing(Record):
     outcome: Outcome | None
     reason: str | None
     commit: str | None
+    # For the audit: digests of the request, question or decision that led here.
+    seals: dict[str, str] = {}
 
 
 class TaskOpened(Record):

@@ -14,6 +14,8 @@ class Pin(Record):
     kind: Literal["pin"] = "pin"
     path: str
     base: str
+    # When intake starts again: the branch whose tip replaces `base`.
+    follow: str | None = None
     branch: str
     test_command: str | None
 
@@ -43,6 +45,8 @@ class Assignment(Record):
     instructions: str
     commit: Commit
     since: Commit | None = None
+    # Names all that a review judges, so that nothing is reviewed until it passes by luck.
+    subject: str | None = None
     sections: list[Section] = []
 
 
@@ -144,6 +148,7 @@ class Merged(Record):
 
     kind: Literal["merge"] = "merge"
     commit: Commit | None
+    tree: str | None = None
     facts: DiffFacts = DiffFacts()
 
 
@@ -161,7 +166,8 @@ class Test(Record):
 class Cite(Record):
     kind: Literal["cite"] = "cite"
     commit: Commit
-    citations: list[Citation]
+    # Each with the commit that its reviewer saw.
+    citations: list[tuple[Commit, Citation]]
 
 
 class Cited(Record):

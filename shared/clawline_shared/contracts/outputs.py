@@ -5,7 +5,7 @@ from enum import StrEnum
 from functools import cache
 from typing import Annotated, Any, Literal
 
-from pydantic import ConfigDict, Field, StringConstraints
+from pydantic import ConfigDict, Field, StringConstraints, ValidationInfo, field_validator
 from pydantic.json_schema import GenerateJsonSchema
 
 from clawline_shared.contracts.core import Agent, Record
@@ -83,6 +83,13 @@ class Review(Output):
     citations: list[Citation] = Field(
         [], max_length=100, description="Where each criterion marked verify=review is met"
     )
+
+    @field_validator("findings")
+    @classmethod
+    def _say_what_to_change(cls, findings: list[Finding], info: ValidationInfo) -> list[Finding]:
+        if not findings and info.data.get("verdict") == "REQUEST_CHANGES":
+            raise ValueError("REQUEST_CHANGES needs a finding for each thing that must change")
+        return findings
 
 
 class Coverage(Output):

@@ -47,11 +47,17 @@ class TestRun(Observed):
     evidence: TestEvidence
 
 
+class ReviewClaim(Claimed):
+    verdict: str
+    summary: str
+
+
 class ReviewRound(Observed):
     phase: Phase
     since: str
     commit: str
     approved: bool
+    claim: ReviewClaim
 
 
 class FindingFate(Claimed):
