@@ -14,6 +14,10 @@ _CONTROL_DETAIL = re.compile(
     r"(?<![0-9a-f])[0-9a-f]{24}(?![0-9a-f])|(?<![\w-])[\w-]{6}…[\w-]{4}(?![\w-])",
     re.A,
 )
+# What is left of a key where `one_line` or `abridge` has cut a text. It has no known shape.
+_CUT_KEY = re.compile(
+    r"(?<![\w-])(?=[\w-]*\d)[\w-]{8,}+(?=…|\n\[… )|(?<=left out …\]\n)(?=[\w-]*\d)[\w-]{8,}", re.A
+)
 
 
 class Masker:
@@ -37,8 +41,11 @@ class Masker:
         text = printable(text.encode(errors="replace").decode())
         for secret in self._secrets:
             text = text.replace(secret, MASK)
+            if "…" in text and secret[:_SHORTEST_SECRET] in text:
+                for length in reversed(range(_SHORTEST_SECRET, len(secret))):
+                    text = text.replace(f"{secret[:length]}…", f"{MASK}…")
         text = mask_paths(mask_secrets(text), (*self._folders, *folders))
-        return _CONTROL_DETAIL.sub(MASK, text)
+        return _CUT_KEY.sub(MASK, _CONTROL_DETAIL.sub(MASK, text))
 
 
 _MASKERS: dict[tuple[object, ...], Masker] = {}

@@ -60,7 +60,9 @@ def _chat(body):
         brief=messages[turns[0]][1],
         told=told,
         turn=len(turns),
-        ticket=next(iter(re.findall(r"sandbox__run: (\w+)", told)), None),
+        ticket=next(
+            iter(re.findall(r"(?:sandbox__run|Your ticket): (\w+)", told + messages[0][1])), None
+        ),
         step=sum(who == "assistant" for who, _ in messages[turns[-1] :]),
     )
 

@@ -8,6 +8,7 @@ from clawline_agent_runner.conversations.allow_list import allowed, draft_of
 from clawline_monitor.markdown import tree_of
 from clawline_shared.public_text import Masker
 from clawline_shared.settings import Settings
+from clawline_shared.text import abridge, one_line
 
 # `QZ` is in every part of each secret, and in no other text of these tests.
 OWN_KEY = "QZ a key QZ of no known QZ shape"
@@ -91,7 +92,7 @@ def test_only_the_text_blocks_of_two_roles_pass(mask, role, kind, field, with_pe
     [
         ({"role": "user", "idempotencyKey": "wf-1-r1-turn1:user"}, False, None),
         ({"role": "user", "idempotencyKey": "wf-1-r1-turn12:user"}, False, "repair"),
-        ({"role": "user", "idempotencyKey": "wf-1-wake-3:user"}, True, "wake"),
+        ({"role": "user", "idempotencyKey": "wf-1-wake3:user"}, True, "wake"),
         ({"role": "user", "provenance": {"kind": "internal_system"}}, True, None),
         ({"role": "user", "provenance": {"kind": "inter_session"}}, True, None),
         ({"role": "assistant", "stopReason": "error"}, True, "failure"),
@@ -126,6 +127,18 @@ def test_what_no_person_or_agent_said_is_dropped_or_replaced(mask, row, with_per
 )
 def test_masking_takes_the_secret_and_leaves_the_rest(mask, text, shown):
     assert allowed(reply(text), mask, with_person=False).text == shown
+
+
+@pytest.mark.parametrize("secret", [OWN_KEY, "sk-" + "QZ1" * 12, "ghp_" + "QZ1" * 12])
+def test_a_secret_that_was_cut_short_before_it_was_masked_does_not_show(mask, secret):
+    for kept in range(8, len(secret)):
+        assert mask(one_line(f"Use {secret} now", kept + 5)) == "Use [redacted]…"
+    assert mask("The implementation… went on") == "The implementation… went on"
+
+
+def test_neither_half_of_a_key_shows_beside_a_part_that_was_left_out(mask):
+    shown = mask(abridge("Use sk-" + "QZ1" * 40 + " now", 60))
+    assert shown.split("\n")[::2] == ["Use [redacted]", "[redacted] now"]
 
 
 def test_a_reply_too_long_for_a_message_keeps_its_start_and_its_end(mask):

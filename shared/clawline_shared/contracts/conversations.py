@@ -21,6 +21,7 @@ class SessionOpened(Record):
 
     id: Id
     agent: Agent
+    # Empty for a chat that no person began.
     title: str
     time: datetime
     workflow: Id | None = None

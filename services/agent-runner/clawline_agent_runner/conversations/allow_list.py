@@ -11,6 +11,7 @@ from clawline_shared.text import abridge
 
 # Code sends a message under an idempotency key that starts with its workflow's id.
 _SENT_BY_CODE = "wf-"
+_WORKFLOW = re.compile(r"wf-[0-9a-f]{1,20}(?=-)")
 _REPAIR_TURN = re.compile(r"wf-.*-turn(?!1:)\d+:user")
 
 # Some models write thinking and tool calls into their text, between tags like these.
@@ -45,7 +46,8 @@ def allowed(row: Frame, mask: Masker, *, with_person: bool) -> Said | None:
         case "user" if not with_person and _REPAIR_TURN.fullmatch(key):
             return REPAIR
         case "user" if with_person and key.startswith(_SENT_BY_CODE):
-            return Said("user", "wake", "Clawline asked the Manager about a workflow.")
+            workflow = found[0] if (found := _WORKFLOW.match(key)) else "a workflow"
+            return Said("user", "wake", f"Clawline asked the Manager about {workflow}.")
         case "user" if with_person:
             return _words("user", mask(text_of(row)))
     return None

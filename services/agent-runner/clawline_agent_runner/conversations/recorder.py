@@ -181,7 +181,7 @@ class Recorder:
         return SessionOpened(
             id=f"chat-{digest.hexdigest()[:12]}",
             agent=Agent.MANAGER,
-            title=one_line(first.text[:1000], 120),
+            title=one_line(first.text[:1000], 120) if first.kind == "words" else "",
             time=moment,
         )
 

@@ -3,8 +3,10 @@
 import { h, markdown } from "./dom.js";
 import { get } from "./feed.js";
 import { avatar, badge, command, empty, moment, more, toneOf } from "./parts.js";
-import { clock, named, number, say } from "./words.js";
+import { clock, named, number, phrase, say } from "./words.js";
 import { NARROW } from "./workflow.js";
+
+const titleOf = ({ title, workflow }) => (workflow ? phrase(title) : title || say("untitled"));
 
 export class Agents {
   constructor(app, agent, session) {
@@ -78,7 +80,7 @@ export class Agents {
       h("nav.roster", { "aria-label": say("agents") }, this.agents.map((agent) => this.member(agent))),
       this.page.sessions.length
         ? [this.list(), this.talk && this.conversation()]
-        : empty(say("no_sessions", { agent: named(this.agent) }), h("p", named(`about ${this.agent}`)), this.agent === "manager-agent" ? h("p", say("no_chats_hint")) : command('clawline run "REQUEST" --repo PATH')),
+        : empty(say("no_sessions", { agent: named(this.agent) }), h("p", named(`about ${this.agent}`)), this.agent === "manager-agent" ? [h("p", say("no_chats_hint")), command("clawline chat")] : command('clawline run "REQUEST" --repo PATH')),
     );
   }
 
@@ -107,7 +109,7 @@ export class Agents {
       h(
         "a.session",
         { href: `#/agents/${this.agent}/${id}`, "data-key": id, "aria-current": id === this.session && "page" },
-        h("span.name", title),
+        h("span.name", titleOf({ title, workflow })),
         h("span.line.muted", ["working", "stalled"].includes(state) && badge(state), h("span.clip", workflow ? named(phase) : say("chat")), h("span.grow"), moment(at)),
       );
     return h(
@@ -124,11 +126,11 @@ export class Agents {
     const built = new Set([...document.querySelectorAll(".message")].map((element) => element.dataset.key));
     return h(
       "section.conversation",
-      { "data-key": session.id, "aria-label": session.title },
+      { "data-key": session.id, "aria-label": titleOf(session) },
       h(
         "div.about",
         h("a.back", { href: `#/agents/${this.agent}` }, `← ${say("sessions")}`),
-        h("div.line", h("h2.clip", session.title), badge(session.state)),
+        h("div.line", h("h2.clip", titleOf(session)), badge(session.state)),
         h("div.notes", session.workflow && h("a", { href: `#/workflows/${session.workflow}` }, session.workflow), h("span", session.phase ? named(session.phase) : say("chat")), h("span", say("message_count", { n: number(total) }))),
       ),
       h(
@@ -150,9 +152,10 @@ export class Agents {
     const content = () => {
       if (kind === "task") {
         const [, phase, title, request] = text.match(/^(\S+) · (.*)\s*([^]*)$/);
-        return [h("p", h("b", named(phase)), " · ", title), h("p.verbatim", request)];
+        return [h("p", h("b", named(phase)), " · ", phrase(title)), h("p.verbatim", request)];
       }
-      return byCode ? h("p", say(`kind_${kind}`)) : markdown(tree);
+      const workflow = kind === "wake" && text.match(/wf-\w+/)?.[0];
+      return byCode ? h("p", say(`kind_${kind}`), workflow && [" ", h("a", { href: `#/workflows/${workflow}` }, workflow)]) : markdown(tree);
     };
     return h(
       `article.message.${role}.${kind}`,

@@ -4,7 +4,7 @@ import { h } from "./dom.js";
 import { get } from "./feed.js";
 import { MAIN_LINE, stationOf } from "./graph.js";
 import { avatar, badge, command, empty, moment, more, stallOf, toneOf } from "./parts.js";
-import { named, number, say } from "./words.js";
+import { named, number, phrase, say } from "./words.js";
 
 const GROUPS = ["waiting", "active", "ended"];
 const OUTCOMES = ["READY_FOR_OPERATIONS_HANDOFF", "RELEASE_NO_GO", "FAILED", "CANCELLED", "QUARANTINED"];
@@ -125,7 +125,7 @@ function card(workflow) {
   );
 }
 
-const work = ({ agent, title }) => h("li", avatar(agent), h("span.clip", h("b", named(agent ?? "host")), " ", title));
+const work = ({ agent, title }) => h("li", avatar(agent), h("span.clip", h("b", named(agent ?? "host")), " ", phrase(title)));
 
 function progress({ flow, phase }) {
   const reached = MAIN_LINE[flow].indexOf(stationOf(phase));

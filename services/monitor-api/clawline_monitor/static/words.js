@@ -18,6 +18,18 @@ export const say = (key, values = {}) => words.page[key].replace(/\{(\w+)\}/g, (
 /** The name of a phase, agent, outcome or code. One that is newer than this page shows as it is. */
 export const named = (code) => (Object.hasOwn(words.names, code) ? words.names[code] : code);
 
+/** Why a run ended. Any service's error can be the cause, so some have only their code. */
+export const cause = (code) => (Object.hasOwn(words.names, code) ? words.names[code] : say("other_code", { code }));
+
+/** A task's title or summary. Those that code writes are English, and are translated by pattern. */
+export function phrase(text) {
+  for (const [pattern, translation] of Object.entries(words.phrases)) {
+    const whole = new RegExp(`^${pattern}$`);
+    if (whole.test(text)) return text.replace(whole, translation);
+  }
+  return text;
+}
+
 export const number = (value) => value.toLocaleString("en");
 export const clock = (time) => new Date(time).toLocaleString(language, { dateStyle: "medium", timeStyle: "medium" });
 

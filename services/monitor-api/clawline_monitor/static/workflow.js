@@ -4,7 +4,7 @@ import { h } from "./dom.js";
 import { get } from "./feed.js";
 import { graph } from "./graph.js";
 import { avatar, badge, command, moment, panel, stallOf, toneOf } from "./parts.js";
-import { clock, duration, named, number, say } from "./words.js";
+import { cause, clock, duration, named, number, phrase, say } from "./words.js";
 
 export const NARROW = matchMedia("(max-width: 820px)");
 // However long a workflow waited, the wait takes at most this share of the timeline's work.
@@ -58,6 +58,7 @@ export class Workflow {
 const spent = (usage) => usage.input + usage.output + usage.cache_write;
 const sum = (values) => values.reduce((total, value) => total + value, 0);
 const listOr = (none, items) => (items.length ? h("ul.items", items) : h("p.muted", say(none)));
+const summary = (task) => (/^([A-Z_]+|conflict)$/.test(task.summary) ? cause(task.summary) : phrase(task.summary));
 const short = (commit) => h("code", { title: commit }, commit.slice(0, 10));
 
 function facts({ workflow, commit }) {
@@ -101,9 +102,9 @@ function timeline({ tasks }) {
         avatar(task.agent),
         h(
           "div",
-          h("div.line", h("span.name", task.title), (stall || task.status !== "DONE") && badge(stall ?? task.status)),
+          h("div.line", h("span.name", phrase(task.title)), (stall || task.status !== "DONE") && badge(stall ?? task.status)),
           task.runs.map((run) => runLine(task, run)),
-          !task.runs.length && h("div.notes", task.agent && h("span", named(task.agent)), task.summary && h("span", task.summary)),
+          !task.runs.length && h("div.notes", task.agent && h("span", named(task.agent)), task.summary && h("span", summary(task))),
         ),
         h("div.track", { "aria-hidden": true }, bars.length ? bars : bar(whole, task.status === "DONE" ? "plain" : toneOf(task.status))),
         h("span.figure.muted", duration(whole[1] - whole[0])),
@@ -115,14 +116,14 @@ function timeline({ tasks }) {
 
 function toneOfRun({ stalled, code }) {
   if (!code) return stalled ? "bad" : "busy";
-  return { DONE: "good", BLOCKED: "warn", CANCELLED: "plain" }[code] ?? "bad";
+  return { DONE: "good", BLOCKED: "warn", INTERRUPTED: "warn", CANCELLED: "plain" }[code] ?? "bad";
 }
 
 function runLine(task, run) {
   const { harness } = run;
   const notes = [
-    run.code && run.code !== "DONE" && run.code !== task.status && named(run.code),
-    run === task.runs.at(-1) && task.summary,
+    run.code && run.code !== "DONE" && run.code !== task.status && cause(run.code),
+    run === task.runs.at(-1) && task.summary !== run.code && summary(task),
     run.repairs > 0 && say("repairs", { n: run.repairs }),
     run.tokens > 0 && say("token_count", { n: number(run.tokens) }),
     run.model,
@@ -160,7 +161,7 @@ function gate({ phase, passed, reason, commit }) {
 }
 
 function decision({ action, actor, note, at }) {
-  return h("li", h("div.line", h("b", actor), h("span", named(action)), h("span.grow"), moment(at)), note && h("p.verbatim", note));
+  return h("li", h("div.line", h("b", action === "propose" ? named(actor) : actor), h("span", named(action)), h("span.grow"), moment(at)), note && h("p.verbatim", note));
 }
 
 function tokens({ tokens_by_phase: byPhase, budget }) {
