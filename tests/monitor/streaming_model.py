@@ -33,7 +33,7 @@ class StreamingModel(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
         self.script = script
-        self.requests = []
+        self.traffic = []
         threading.Thread(target=self.serve_forever, daemon=True).start()
 
     def __exit__(self, *error):
@@ -41,29 +41,12 @@ class StreamingModel(ThreadingHTTPServer):
         self.server_close()
 
 
-def _chat(body):
-    def text(message):
-        content = message.get("content") or ""
-        return content if isinstance(content, str) else "".join(p.get("text", "") for p in content)
-
-    messages = [(message["role"], text(message)) for message in body["messages"]]
-    role = re.search(r"^# (\w+) agent$", messages[0][1], re.M)[1].lower()
-    # OpenClaw adds user messages of its own, which have neither a ticket nor this suffix.
-    turns = [
-        place
-        for place, (who, said) in enumerate(messages)
-        if who == "user" and ("Your ticket" in said or "Runtime: agent=" in said)
-    ]
-    told = messages[turns[-1]][1]
+def _chat(raw):
+    """`step` counts the session's replies so far."""
     return SimpleNamespace(
-        role=role,
-        brief=messages[turns[0]][1],
-        told=told,
-        turn=len(turns),
-        ticket=next(
-            iter(re.findall(r"(?:sandbox__run|Your ticket): (\w+)", told + messages[0][1])), None
-        ),
-        step=sum(who == "assistant" for who, _ in messages[turns[-1] :]),
+        role=re.search(r"# (\w+) agent\\n", raw)[1].lower(),
+        ticket=re.search(r"Your ticket[^:]*: (\w+)", raw)[1],
+        step=sum(message["role"] == "assistant" for message in json.loads(raw)["messages"]),
     )
 
 
@@ -73,14 +56,15 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         raw = self.rfile.read(int(self.headers["Content-Length"])).decode()
-        self.server.requests.append(raw)
+        self.server.traffic.append(raw)
         self.send_response(200)
         self.send_header("Content-Type", "text/event-stream")
         self.end_headers()
         finish, written = "stop", 0
         try:
-            for delta in self.server.script(_chat(json.loads(raw))):
+            for delta in self.server.script(_chat(raw)):
                 finish = "tool_calls" if "tool_calls" in delta else finish
+                self.server.traffic.append(json.dumps(delta))
                 written += len(json.dumps(delta))
                 self._send(choices=[{"index": 0, "delta": {"role": "assistant", **delta}}])
             self._send(choices=[{"index": 0, "delta": {}, "finish_reason": finish}])
