@@ -49,7 +49,7 @@ class Script:
     def developer(self, chat):
         if chat.step == 0:
             yield say("<think>QZ-inline</think>I will look first.")
-            command = f"echo QZ-argument >/dev/null; printf 'QZ-%s' result; {DOUBLE}"
+            command = f": QZ-argument {OTHER_KEY}; printf 'QZ-%s' result; {DOUBLE}"
             yield use("sandbox__run", ticket=chat.ticket, command=command)
         elif chat.step == 1:
             yield stage({"summary": "Done."})
