@@ -88,10 +88,10 @@ def _place(file: str, line: int | None) -> str:
 
 
 def _criterion(result: CriterionResult) -> list[str]:
-    evidence = [f"{name} {status or ''}" for name, status in result.tests.items()]
+    evidence = result.test_lines
     if result.citation:
         evidence.append(f"a reviewer cites {_place(result.citation.file, result.citation.line)}")
-    proof = result.proof + ("" if result.source == "claimed" else " (observed)")
+    proof = result.proof + ("" if result.source == result.proof else f" ({result.source})")
     text = result.criterion.text + ("" if result.criterion.required else " (optional)")
     return [result.criterion.id, text, proof, "; ".join(evidence) or "none"]
 
@@ -110,11 +110,13 @@ def _tests(report: Report) -> list[str]:
         run = tests.evidence
         verdict = "passes" if tests.passes else "does not pass"
         rows.append([f"On {run.commit[:12]}", f"{verdict}: {tests.summary}"])
-        if run.results and run.fail_without_change is not None:
-            rest = [name for name in run.results.added if name not in run.fail_without_change]
-            rows.append(["New, and failing without the change", listed(run.fail_without_change)])
-            rows.append(["New, and passing without it too", listed(rest)])
+        rows += [
+            ["New, and failing without the change", listed(run.fail_without_change or [])],
+            ["New, and passing without it too", listed(run.pass_without_change or [])],
+            ["Altered", listed(run.altered)],
+        ]
         if run.results:
+            rows += [["Cannot be loaded", listed(run.results.unloaded)]]
             rows += [["Removed", listed(run.results.removed)]]
             rows += [["Newly skipped", listed(run.results.newly_skipped)]]
         if run.first_log:

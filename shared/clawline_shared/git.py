@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from clawline_shared.errors import ClawlineError
+from clawline_shared.path_kinds import CACHES
 from clawline_shared.text import one_line
 
 _NO_CONFIG = {"GIT_CONFIG_GLOBAL": os.devnull, "GIT_CONFIG_NOSYSTEM": "1"}
@@ -17,8 +18,6 @@ _READ_ONLY = {"LC_ALL": "C", "GIT_OPTIONAL_LOCKS": "0", "GIT_NO_LAZY_FETCH": "1"
 
 # Bytes in a commit are bytes on disk, whatever an agent writes into .gitattributes.
 _ATTRIBUTES = "* -text -filter -ident -working-tree-encoding !eol !diff !merge\n"
-_CACHES = """__pycache__/ *.pyc *.egg-info/ .pytest_cache/ .mypy_cache/ .ruff_cache/ .hypothesis/
-.coverage .tox/ .venv/ node_modules/"""
 _MIRROR_CONFIG = {
     # The sandbox's user reads objects, and giving it a folder changes owners and ctimes.
     "core.sharedRepository": "0644",
@@ -114,7 +113,7 @@ class Mirror:
         for key, value in _MIRROR_CONFIG.items():
             await self.git("config", key, value)
         ready.parent.mkdir(exist_ok=True)
-        (ready.parent / "exclude").write_text("\n".join(_CACHES.split()) + "\n")
+        (ready.parent / "exclude").write_text("\n".join(CACHES) + "\n")
         ready.write_text(_ATTRIBUTES)
 
     async def entries(self, commit: str) -> list[Entry]:
@@ -135,7 +134,13 @@ class Mirror:
         env = {"GIT_INDEX_FILE": str(index), "GIT_WORK_TREE": str(folder)}
         return await self.git(*arguments, cwd=folder, env=env, stdin=stdin)
 
-    async def check_out(self, commit: str, folder: Path, index: Path) -> None:
+    async def files(self, folder: Path, index: Path, *options: str) -> list[str]:
+        listing = await self.on_folder(folder, index, "ls-files", "-z", *options)
+        return os.fsdecode(listing).split("\0")[:-1]
+
+    async def check_out(
+        self, commit: str, folder: Path, index: Path, tags: Mapping[str, str] = {}
+    ) -> None:
         """Fill `folder` with a commit, and give it a `.git` of its own that borrows objects."""
         folder.mkdir(parents=True)
         index.parent.mkdir(parents=True, exist_ok=True)
@@ -153,6 +158,7 @@ class Mirror:
             "objects/info/alternates": bytes(self.objects) + b"\n",
             "config": config.encode(),
             "index": index.read_bytes(),
+            **{f"refs/tags/{name}": f"{tagged}\n".encode() for name, tagged in tags.items()},
         }
         for name in ("info/attributes", "info/exclude", "shallow"):
             if (self.path / name).exists():

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from clawline_shared.blobs import reference
-from clawline_test_runner.junit import compare, read_cases
+from clawline_test_runner.junit import altered, compare, read_cases
 
 INSIDE = {"passed": "", "failed": "<failure/>", "skipped": "<skipped/>"}
 names = st.text(st.characters(categories=["L", "N", "P"], exclude_characters="["), min_size=1)
@@ -64,3 +64,23 @@ def test_an_agents_name_for_a_test_gets_the_worst_result_that_it_covers(name, st
         "tests.test_a::test_d[2]": "skipped",
     }
     assert compare(cases, None, reference(b""), [name]).named == {name: status}
+
+
+BROKEN = {"m (cannot be loaded)": "failed"}
+
+
+@pytest.mark.parametrize(
+    ("before", "restored", "now", "found"),
+    [
+        ({"m::a[3]": "passed"}, {"m::a[3]": "failed"}, {"m::a[4]": "passed"}, ["m::a[3]"]),
+        ({"m::a": "failed"}, {"m::a": "failed"}, {"m::a": "passed"}, ["m::a"]),
+        ({"m::a": "failed"}, {"m::a": "passed"}, {"m::a": "passed"}, []),
+        ({"m::a": "passed"}, BROKEN, {"m::a": "passed"}, list(BROKEN)),
+        (BROKEN, BROKEN, {"m::trivial": "passed"}, list(BROKEN)),
+        (BROKEN, {"m::a": "passed", "m::b": "passed"}, {"m::a": "passed"}, ["m::b"]),
+        (BROKEN, {"m::a": "passed"}, {"m::a": "passed"}, []),
+        ({}, BROKEN | {"new::a": "failed"}, {"m::a": "passed", "new::a": "passed"}, []),
+    ],
+)
+def test_only_a_test_that_was_changed_in_order_to_pass_is_altered(before, restored, now, found):
+    assert altered(before, restored, now) == found

@@ -225,7 +225,7 @@ def test_without_junit_the_exit_code_decides_and_the_evidence_is_called_weaker(s
     status = stack.run(repo, test_command="python3 -m unittest")
     report = stack.report(status)
     assert status.outcome == DELIVERED
-    assert report.criteria[0].proof == "exit code only"
+    assert (report.criteria[0].proof, report.criteria[0].source) == ("exit code only", "claimed")
     assert "weaker" in report.tests.summary
 
 

@@ -11,7 +11,14 @@ from pathlib import PurePosixPath
 from pathspec import GitIgnoreSpec
 
 from clawline_shared import path_kinds
-from clawline_shared.contracts.evidence import LIST_LIMIT, DiffFacts, FileChange, Project, bounded
+from clawline_shared.contracts.evidence import (
+    LIST_LIMIT,
+    DiffFacts,
+    FileChange,
+    Project,
+    bounded,
+    label,
+)
 from clawline_shared.errors import ClawlineError
 from clawline_shared.git import Mirror, decode
 from clawline_shared.redaction import find_secrets
@@ -32,7 +39,7 @@ class _Change:
 
     @property
     def label(self) -> str:
-        return f"{self.file.path} ({self.new[:12] if self.new else 'deleted'})"
+        return label(self.file.path, self.new)
 
 
 async def diff_facts(mirror: Mirror, old: str, new: str, project: Project) -> DiffFacts:
@@ -97,9 +104,6 @@ def _judge(changes: list[_Change], texts: dict[str | None, str], project: Projec
         ),
         test_setup=bounded(
             [c.label for c in changes if _steers(c.file.path, texts[c.old], texts[c.new], project)]
-        ),
-        deleted_test_files=bounded(
-            [c.file.path for c in changes if not c.new and path_kinds.is_test(c.file.path)]
         ),
     )
 

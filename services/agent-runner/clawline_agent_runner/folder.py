@@ -12,6 +12,7 @@ from clawline_shared.contracts.outputs import QUESTION
 from clawline_shared.files import remove_tree
 from clawline_shared.git import Mirror, decode
 from clawline_shared.layout import INPUT, REPO, STAGING
+from clawline_shared.path_kinds import is_built, without_build_folders
 
 
 @dataclass(frozen=True)
@@ -26,13 +27,33 @@ class RunFolder:
         return self.artifacts / "index"
 
     @property
+    def _lent(self) -> Path:
+        """Lists the files that set-up built. They are in `repo/`, but are not the agent's work."""
+        return self.artifacts / "lent"
+
+    @property
     def has_question(self) -> bool:
         return os.path.lexists(self.path / STAGING / QUESTION)
 
-    async def create(self, commit: str) -> None:
-        await self.mirror.check_out(commit, self.path / REPO, self._index)
+    async def create(self, commit: str, tags: dict[str, str]) -> None:
+        await self.mirror.check_out(commit, self.path / REPO, self._index, tags)
         (self.path / INPUT).mkdir()
         (self.path / STAGING).mkdir()
+
+    async def note_lent_files(self) -> None:
+        if names := await self._files("--others"):
+            self._lent.write_bytes(os.fsencode("\0".join([*names, ""])))
+
+    async def ignored_files(self) -> list[str]:
+        """After `commit`: new files that it left out, but for caches and build output."""
+        lent = os.fsdecode(self._lent.read_bytes()).split("\0") if self._lent.exists() else []
+        if not (left := set(await self._files("--others")).difference(lent)):
+            return []
+        kept = await asyncio.to_thread(without_build_folders, sorted(left), await self._files())
+        return [decode(os.fsencode(path)) for path in kept if not is_built(path)]
+
+    async def _files(self, *options: str) -> list[str]:
+        return await self.mirror.files(self.path / REPO, self._index, *options)
 
     def withdraw_question(self) -> None:
         """A question of an earlier turn must not hide this turn's result."""
@@ -46,6 +67,9 @@ class RunFolder:
         repo, parent = self.path / REPO, turn.assignment.commit
         await asyncio.to_thread(_remove_inner_repositories, repo)
         await self.mirror.on_folder(repo, self._index, "add", "--all")
+        if self._lent.exists():
+            forget = ["update-index", "--force-remove", "-z", "--stdin"]
+            await self.mirror.on_folder(repo, self._index, *forget, stdin=self._lent.read_bytes())
         tree = decode(await self.mirror.on_folder(repo, self._index, "write-tree"))
         earlier = [f"{commit}^{{tree}}" for commit in (parent, turn.progress or parent)]
         parent_tree, progress_tree = decode(await self.mirror.git("rev-parse", *earlier)).split()
@@ -58,6 +82,7 @@ class RunFolder:
     async def remove(self) -> None:
         await asyncio.to_thread(remove_tree, self.path)
         self._index.unlink(missing_ok=True)
+        self._lent.unlink(missing_ok=True)
         for parent in self.path.parents[:2]:
             with contextlib.suppress(OSError):  # Another run is still in it.
                 parent.rmdir()

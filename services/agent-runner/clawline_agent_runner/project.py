@@ -1,14 +1,14 @@
 """How a repository is set up and tested: from `clawline.toml`, or else from its layout."""
 
 import re
-import shlex
 import tomllib
 from pathlib import PurePosixPath
-from typing import Annotated, Any
+from typing import Annotated
 
 from pathspec import GitIgnoreSpec
 from pydantic import AfterValidator, ConfigDict, Field, ValidationError
 
+from clawline_agent_runner.python_setup import MANIFESTS, is_packaged, python_setup
 from clawline_shared.contracts.core import Record
 from clawline_shared.contracts.evidence import Project
 from clawline_shared.errors import ClawlineError, explain
@@ -16,10 +16,6 @@ from clawline_shared.git import Mirror
 from clawline_shared.path_kinds import PROJECT_FILE, is_test
 
 _FILE_LIMIT = 100_000
-_REQUIREMENTS = re.compile(
-    r"((dev|tests?)[-_])?requirements([-_/](base|dev|tests?|testing))?\.txt|tests?/requirements\.txt"
-)
-_TEST_GROUPS = ("test", "tests", "testing", "dev")
 _PYTHON_TOOL = re.compile(r"\b(pip3?|python3?|pytest|uv|poetry)\b")
 
 
@@ -75,13 +71,10 @@ async def read_project(mirror: Mirror, commit: str, test_command: str | None) ->
     paths = {entry.path for entry in await mirror.entries(commit)}
     name = next((path for path in sorted(paths) if path.lower() == PROJECT_FILE), PROJECT_FILE)
     given = parse_project_file(await mirror.read(commit, name) or b"")
-    packaged = bool(paths & {"pyproject.toml", "setup.py"}) or any(
-        map(_REQUIREMENTS.fullmatch, paths)
-    )
     has_python_tests = any(path.endswith(".py") and is_test(path) for path in paths)
 
     test = test_command or given.test
-    if not test and (packaged or has_python_tests):
+    if not test and (is_packaged(paths) or has_python_tests):
         test = "python -m pytest"
     if not test:
         raise ClawlineError(
@@ -89,34 +82,23 @@ async def read_project(mirror: Mirror, commit: str, test_command: str | None) ->
             "The repository's layout is not recognised. Resume with --test-command, "
             f"or commit a {PROJECT_FILE} that sets `test`, and resume.",
         )
-    setup = given.setup
-    if setup is None and ("pytest" in test or (packaged and _PYTHON_TOOL.search(test))):
-        setup = _python_setup(paths, await mirror.read(commit, "pyproject.toml") or b"")
-    return Project(
-        **given.model_dump(exclude={"test", "setup"}),
-        test=test,
-        setup=(setup or "").strip() or None,
-        python=bool(_PYTHON_TOOL.search(f"{setup} {test}")),
+    project = Project(
+        **given.model_dump(exclude={"test", "setup"}), test=test, setup_inferred=given.setup is None
     )
+    if given.setup is None:
+        return await with_inferred_setup(project, mirror, commit)
+    return _with_setup(project, given.setup.strip() or None)
 
 
-def _python_setup(paths: set[str], pyproject: bytes) -> str:
-    try:
-        table = tomllib.loads(pyproject.decode("utf-8-sig"))
-    except ValueError as error:
-        raise ClawlineError("BAD_PROJECT_FILE", f"pyproject.toml is not valid: {error}.") from None
-    wanted = ["pytest"]
-    for path in sorted(filter(_REQUIREMENTS.fullmatch, paths)):
-        wanted += ["-r", path]
-    groups: dict[str, Any] = table.get("dependency-groups", {})
-    wanted += [each for each in _for_tests(groups) if isinstance(each, str)]
-    if "setup.py" in paths or {"project", "build-system"} & table.keys():
-        extras = table.get("project", {}).get("optional-dependencies", {})
-        extra = next((f"[{name}]" for name in _TEST_GROUPS if name in extras), "")
-        # Editable, so that the cache points at the commit under test and holds no copy of it.
-        wanted += ["-e", f".{extra}"]
-    return f"pip install --quiet {shlex.join(wanted)}"
+async def with_inferred_setup(project: Project, mirror: Mirror, commit: str) -> Project:
+    paths = {entry.path for entry in await mirror.entries(commit)}
+    if "pytest" in project.test or (is_packaged(paths) and _PYTHON_TOOL.search(project.test)):
+        files = {
+            name: await mirror.read(commit, name) or b"" for name in MANIFESTS if name in paths
+        }
+        return _with_setup(project, python_setup(paths, files))
+    return _with_setup(project, None)
 
 
-def _for_tests(groups: dict[str, Any]) -> list[Any]:
-    return next((groups[name] for name in _TEST_GROUPS if name in groups), [])
+def _with_setup(project: Project, setup: str | None) -> Project:
+    return project.but(setup=setup, python=bool(_PYTHON_TOOL.search(f"{setup} {project.test}")))

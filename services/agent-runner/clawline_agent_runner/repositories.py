@@ -8,7 +8,7 @@ from collections import defaultdict
 from pathlib import Path
 
 from clawline_agent_runner.diffs import diff_facts
-from clawline_agent_runner.project import read_project
+from clawline_agent_runner.project import read_project, with_inferred_setup
 from clawline_shared.bus.worker import Lease
 from clawline_shared.checkout import Checkout, open_checkout
 from clawline_shared.contracts.evidence import Author
@@ -66,6 +66,7 @@ class Repositories:
             await mirror.create("sha256" if len(commit) == 64 else "sha1")
             await _fetch(mirror, checkout, commit, ref_of(lease.job))
         project = await read_project(mirror, commit, work.test_command)
+        project = project.but(tags=await _nearest_tag(checkout, mirror, commit))
         return Pinned(commit=commit, project=project, author=await _author(checkout))
 
     async def merge(self, lease: Lease, work: Merge) -> Merged:
@@ -83,7 +84,13 @@ class Repositories:
                 author, ref = Author(name=name, email=email), ref_of(lease.job)
                 commit = await commit_tree(mirror, tree, work.onto, message, author, ref)
         facts = await diff_facts(mirror, work.base, commit, work.project)
-        return Merged(commit=commit, tree=await _tree_of(mirror, commit), facts=facts)
+        project = None
+        if facts.dependencies and work.project.setup_inferred:
+            # A broken file leaves the set-up as it was, whose log then tells the agent.
+            with contextlib.suppress(ClawlineError):
+                project = await with_inferred_setup(work.project, mirror, commit)
+        tree = await _tree_of(mirror, commit)
+        return Merged(commit=commit, tree=tree, project=project, facts=facts)
 
     async def cite(self, lease: Lease, work: Cite) -> Cited:
         mirror = self._mirror(lease.job.repository)
@@ -151,6 +158,17 @@ async def _fetch(mirror: Mirror, checkout: Checkout, commit: str, ref: str) -> N
         f"{checkout.path} is a partial clone that lacks files of {commit[:12]}. "
         "Run `git fetch --refetch --no-filter` there, and resume.",
     )
+
+
+async def _nearest_tag(checkout: Checkout, mirror: Mirror, commit: str) -> dict[str, str]:
+    """The one that setuptools-scm and its like take a version from, if the mirror reaches it."""
+    try:
+        name = await checkout.git("describe", "--tags", "--abbrev=0", "--match=*[0-9]*", commit)
+        tagged = await checkout.git("rev-parse", "--verify", f"refs/tags/{name}^{{commit}}")
+        await mirror.git("cat-file", "-e", tagged)
+    except GitError:
+        return {}
+    return {name: tagged}
 
 
 async def _tree_of(mirror: Mirror, commit: str) -> str:

@@ -16,6 +16,7 @@ from clawline_shared.bus import subjects
 from clawline_shared.bus.connection import Bus
 from clawline_shared.bus.worker import Lease
 from clawline_shared.contracts.core import Scope
+from clawline_shared.contracts.evidence import bounded
 from clawline_shared.contracts.jobs import (
     Close,
     Done,
@@ -67,12 +68,12 @@ class Turns:
 
     async def _take(self, lease: Lease, turn: Turn) -> TurnEnded:
         job, contract = lease.job, CONTRACTS[turn.assignment.duty]
-        folder = self._folder(job)
+        folder, project = self._folder(job), turn.environment.project
         if turn.repair:
             folder.withdraw_question()
             text = repair_brief(turn)
         else:
-            await folder.create(turn.progress or turn.assignment.commit)
+            await folder.create(turn.progress or turn.assignment.commit, project.tags)
             text = await write_brief(folder, self._blobs, turn)
         (folder.artifacts / f"brief-{turn.number}.md").write_text(text, "utf-8")
         self._recorder.note_turn(job, turn, contract.agent)
@@ -83,9 +84,12 @@ class Turns:
             repository=job.repository,
             environment=turn.environment,
             writes=contract.writes,
+            fresh=not turn.repair,
             expires_at=time.time() + lease.seconds_left,
         )
         await self._bus.insist(subjects.shell(self._bus.node, "open"), grant, Done)
+        if grant.fresh and grant.writes and project.setup:
+            await folder.note_lent_files()
         reply = await self._drive(Prompt(lease, turn, contract.agent, folder, grant.ticket, text))
         await self._close_shell(job)
 
@@ -101,9 +105,10 @@ class Turns:
         if not contract.writes:
             return ended
         try:
-            if commit := await folder.commit(turn, ref_of(job)):
-                start, project = turn.assignment.commit, turn.environment.project
-                facts = await diff_facts(folder.mirror, start, commit, project)
+            commit = await folder.commit(turn, ref_of(job))
+            ended = ended.but(ignored=bounded(await folder.ignored_files()))
+            if commit:
+                facts = await diff_facts(folder.mirror, turn.assignment.commit, commit, project)
                 return ended.but(commit=commit, facts=facts)
         except ClawlineError as error:
             detail = f"The change could not be committed. {error.message}"

@@ -99,8 +99,7 @@ def verify(facts: Facts) -> Step | None:
     if run.results:
         weakened += [f"removed {name}" for name in run.results.removed]
         weakened += [f"skipped {name}" for name in run.results.newly_skipped]
-    else:
-        weakened += [f"removed {name}" for name in diff.deleted_test_files]
+    weakened += [f"altered {name}" for name in run.altered]
     new = [item for item in weakened if not facts.approved(Concern.WEAKENED_TESTS, [item])]
     text = f"The change may weaken the tests: {listed(new, len(new))}. Approve to accept that."
     return approval(Concern.WEAKENED_TESTS, text, new)

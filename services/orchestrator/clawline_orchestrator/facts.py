@@ -88,7 +88,10 @@ class Facts:
     @property
     def baseline(self) -> TestEvidence | None:
         """The latest, since intake may have started again."""
-        runs = (task.result for task in reversed(self.done) if task.phase is Phase.INTAKE)
+        return self.last_run_in(Phase.INTAKE)
+
+    def last_run_in(self, phase: Phase) -> TestEvidence | None:
+        runs = (task.result for task in reversed(self.done) if task.phase is phase)
         return next((run for run in runs if isinstance(run, TestEvidence)), None)
 
     @property
@@ -100,7 +103,7 @@ class Facts:
     @property
     def dependency_set(self) -> str | None:
         """Names the candidate's dependency files, if they would change what set-up installs."""
-        if not (self.pinned.project.setup and self.diff.dependencies):
+        if not (self.diff.dependencies and self._environment(self.candidate).project.setup):
             return None
         return hashlib.sha256("\0".join(self.diff.dependencies).encode()).hexdigest()
 
@@ -114,14 +117,17 @@ class Facts:
             and approval.action == "approve"
             and self.dependency_set in approval.items
         )
-        commit = next(approved, None) or self.base
-        return Environment(project=self.pinned.project, setup_commit=commit)
+        return self._environment(next(approved, None) or self.base)
 
     @property
     def agent_environment(self) -> Environment:
         """The latest one whose set-up worked."""
         working = (run.setup_commit for run in self.results(TestEvidence) if not run.setup_failed)
-        return Environment(project=self.pinned.project, setup_commit=next(working, self.base))
+        return self._environment(next(working, self.base))
+
+    def _environment(self, commit: str) -> Environment:
+        inferred = (each.project for each in self.results(Merged) if each.commit == commit)
+        return Environment(project=next(inferred, None) or self.pinned.project, setup_commit=commit)
 
     @property
     def criteria(self) -> list[Criterion]:

@@ -13,6 +13,7 @@ from clawline_shared.contracts.report import CriterionResult, Proof
 from clawline_shared.text import listed, one_line
 
 NO_CHANGE = "NO_CHANGE"
+IGNORED_FILES = "IGNORED_FILES"
 MAX_PLANNED_TASKS = 30
 
 
@@ -94,6 +95,37 @@ def change_objection(assignment: Assignment, ended: TurnEnded) -> Failure | None
     return None
 
 
+def ignored_notice(ended: TurnEnded) -> Failure:
+    return Failure(
+        code=IGNORED_FILES,
+        message="Git ignores these new files, so the change lacks them: "
+        f"{listed(ended.ignored, 30)}. Move or unignore any that it needs, and delete the rest.",
+    )
+
+
+def baseline_doubt(run: TestEvidence) -> str | None:
+    """Old failures are excused. So a person must see a baseline that would excuse too much."""
+    results = run.results
+    if results is None:
+        if run.ran_nothing or not run.exit_code:
+            return None
+        return (
+            f"The test command already exits with {run.exit_code} on the base commit, and gives no "
+            "per-test results, so the change would have to make it exit with 0."
+        )
+    if results.unloaded:
+        return (
+            "These test modules cannot be loaded on the base commit: "
+            f"{listed(results.unloaded, 30)}. Their tests would not guard the change."
+        )
+    if not results.passed and (results.failed or results.skipped):
+        return (
+            f"No test passes on the base commit ({results.failed} failed, {results.skipped} "
+            "skipped), so none would guard the change."
+        )
+    return None
+
+
 def why_tests_fail(run: TestEvidence, baseline: TestEvidence | None) -> str | None:
     """None if the run passes."""
     if run.setup_failed:
@@ -106,7 +138,7 @@ def why_tests_fail(run: TestEvidence, baseline: TestEvidence | None) -> str | No
             return f"The test command exited with {run.exit_code}, with no per-test results."
         if baseline and baseline.results:
             return "The test command wrote no per-test results, though it does on the base commit."
-        return "The test command ran no test." if run.ran_nothing else None
+        return "The test command ran no test, or skipped them all." if run.ran_nothing else None
     if results.new_failures:
         return f"These tests fail: {listed(results.new_failures)}."
     if not results.passed:
@@ -125,6 +157,9 @@ def describe_tests(run: TestEvidence) -> str:
     text = f"{results.passed} passed, {results.failed} failed, {results.skipped} skipped"
     if results.failed and not results.new_failures:
         text += "; these failures are already on the base commit"
+        if run.exit_code:
+            text += f", and are taken to explain exit code {run.exit_code}"
+            text += ", so anything else that the command checks is unproven"
     return text + (f"; flaky: {listed(run.flaky)}" if run.flaky else "")
 
 
@@ -145,10 +180,18 @@ def criterion_results(facts: Facts) -> list[CriterionResult]:
             return result
         if run.results is None:
             proof = Proof.UNPROVEN if why_tests_fail(run, facts.baseline) else Proof.EXIT_CODE_ONLY
-            return result.but(proof=proof, tests=dict.fromkeys(names))
+            return result.but(source="claimed", proof=proof, tests=dict.fromkeys(names))
         tests = {name: run.results.named.get(name, "missing") for name in names}
         proven = set(tests.values()) == {"passed"}
-        return result.but(proof=Proof.PROVEN if proven else Proof.UNPROVEN, tests=tests)
+        return result.but(
+            proof=Proof.PROVEN if proven else Proof.UNPROVEN,
+            tests=tests,
+            pass_without_change=[
+                name
+                for name in tests
+                if tests[name] == "passed" and name in run.named_pass_without_change
+            ],
+        )
 
     return [judge(criterion) for criterion in facts.criteria]
 

@@ -21,12 +21,11 @@ def _intake(facts: Facts) -> Step:
     if not (run := facts.result(tasks.TESTS, TestEvidence)):
         return Work([tasks.baseline(facts)])
     onward = Move(Phase.DEVELOPMENT if facts.workflow.flow is Flow.FAST else Phase.REQUIREMENTS)
-    if run.results or run.ran_nothing or not run.exit_code:
+    if not (doubt := gates.baseline_doubt(run)):
         return onward
     text = (
-        f"The test command already exits with {run.exit_code} on the base commit, and gives no "
-        "per-test results, so the change would have to make it exit with 0. Approve to go on, "
-        f"or reject and correct the command. Its last words: {run.last_words or 'none'}"
+        f"{doubt} Approve to go on. Or commit a correction and resume, or resume with "
+        f"--test-command. Its last words: {run.last_words or 'none'}"
     )
     return consult(facts, Ask(Concern.BASELINE, text, [run.commit])) or onward
 

@@ -69,7 +69,8 @@ def claim(state: State, job: Job, node: str) -> float:
     run, settings = state.runs[job.scope.run], state.settings
     seconds = settings.run_seconds
     if isinstance(job.work, Test):
-        seconds = 4 * settings.test_seconds  # Set-up, the tests, a second try, and on the base.
+        # Two each for set-up, the tests, the base's and the test-agent's; and one on the base.
+        seconds = 9 * settings.test_seconds
     elif isinstance(job.work, Turn) and run.deadline:
         seconds = max((run.deadline - state.now).total_seconds(), min(seconds, _REPAIR_SECONDS))
     elif not isinstance(job.work, Turn):
@@ -184,6 +185,8 @@ def _after_turn(state: State, run: Run, task: Task, ended: TurnEnded) -> None:
         case Ending.TRUNCATED:
             _repair(state, run, task, _TRUNCATED)
         case Ending.FINISHED:
+            if ended.ignored and not (ended.asked or _was_told(state, run, gates.IGNORED_FILES)):
+                return _tell(state, run, gates.ignored_notice(ended))
             if not ended.asked and (objection := gates.change_objection(task.work, ended)):
                 return _repair(state, run, task, objection)
             turn = len(state.dispatches_of(run.id))
@@ -196,12 +199,21 @@ def _after_turn(state: State, run: Run, task: Task, ended: TurnEnded) -> None:
 
 def _repair(state: State, run: Run, task: Task, failure: Failure) -> None:
     """Tell the agent the exact errors, in the same session. "No change" is said only once."""
-    turns = state.dispatches_of(run.id)
-    told = failure.code == gates.NO_CHANGE and any(each.repair_of == failure.code for each in turns)
-    if told or len(turns) > state.settings.max_repairs:
+    # A notice of ignored files is no fault, and uses none of the repair turns.
+    turns = sum(each.repair_of != gates.IGNORED_FILES for each in state.dispatches_of(run.id))
+    told = failure.code == gates.NO_CHANGE and _was_told(state, run, failure.code)
+    if told or turns > state.settings.max_repairs:
         return _strike(state, run, task, failure)
-    state.emit("repair.requested", RunNote(task=task.id, run=run.id, code=failure.code))
-    return _dispatch(state, run, failure)
+    return _tell(state, run, failure)
+
+
+def _tell(state: State, run: Run, failure: Failure) -> None:
+    state.emit("repair.requested", RunNote(task=run.task, run=run.id, code=failure.code))
+    _dispatch(state, run, failure)
+
+
+def _was_told(state: State, run: Run, code: str) -> bool:
+    return any(each.repair_of == code for each in state.dispatches_of(run.id))
 
 
 def _hand_over(state: State, run: Run, task: Task, ended: TurnEnded) -> None:

@@ -5,7 +5,17 @@ from clawline_orchestrator.facts import Facts
 from clawline_orchestrator.steps import NewTask
 from clawline_shared.contracts.core import Phase
 from clawline_shared.contracts.evidence import TestEvidence
-from clawline_shared.contracts.jobs import Assignment, Cite, Deliver, Merge, Pin, Section, Test
+from clawline_shared.contracts.jobs import (
+    Assignment,
+    Cite,
+    Deliver,
+    Merge,
+    Pin,
+    Section,
+    Suite,
+    Test,
+    TurnEnded,
+)
 from clawline_shared.contracts.outputs import PLAN, RESULT, Duty, PlannedTask
 from clawline_shared.contracts.report import CriterionResult
 from clawline_shared.redaction import mask_secrets
@@ -51,16 +61,24 @@ def baseline(facts: Facts) -> NewTask:
 
 
 def tests(facts: Facts, *, try_on_base: bool) -> NewTask:
-    results = facts.baseline.results if facts.baseline else None
+    testing = facts.workflow.phase is Phase.TESTING
+    compared = [run.results for run in facts.results(TestEvidence) if run.results]
     work = Test(
         commit=facts.candidate,
         environment=facts.test_environment,
-        base=facts.base,
-        baseline=results.cases if results else None,
+        base=_suite(facts.baseline),
+        acceptance=None if testing else _suite(facts.last_run_in(Phase.TESTING)),
+        failed_runs=[results.cases for results in compared if results.new_failures],
         named=[name for names in facts.coverage.values() for name in names],
         try_on_base=try_on_base,
     )
     return NewTask(TESTS, "Run the tests", work)
+
+
+def _suite(run: TestEvidence | None) -> Suite | None:
+    return (
+        Suite(commit=run.commit, cases=run.results.cases if run.results else None) if run else None
+    )
 
 
 def merge_key(key: str) -> str:
@@ -149,6 +167,7 @@ def review(facts: Facts) -> NewTask:
     sections = [
         Section(title="The diff to review", filename="review.diff", diff=(since, candidate)),
         *_observed(facts),
+        *_ignored(facts),
         *_artifacts(facts, "requirements.json", "design.json", "review.json"),
     ]
     if since != facts.base:
@@ -157,7 +176,7 @@ def review(facts: Facts) -> NewTask:
     if facts.workflow.phase is Phase.TEST_CODE_REVIEW:
         title = "Review the tests"
         instructions = "Review the tests. Does each named test really show its criterion?"
-        sections[1:1] = _artifacts(facts, "coverage.json")
+        sections[1:1] = [_criteria(facts), *_artifacts(facts, "coverage.json")]
     else:
         title, instructions = "Review the change", "Review the change against what was asked."
         if facts.criteria:
@@ -188,14 +207,13 @@ def triage(facts: Facts) -> NewTask:
 
 
 def release(facts: Facts) -> NewTask:
-    results = "\n".join(map(describe_criterion, gates.criterion_results(facts)))
     return _assign(
         facts,
         Duty.RELEASE,
         "Decide on the release",
         "Decide whether this change is fit to hand over, and write its notes and rollback plan.",
         [
-            text_section("The criteria, as the host checked them", "criteria.txt", results),
+            _criteria(facts),
             *_observed(facts),
             *_artifacts(facts, "design.json", "review.json"),
             *_change(facts),
@@ -204,11 +222,11 @@ def release(facts: Facts) -> NewTask:
 
 
 def describe_criterion(result: CriterionResult) -> str:
-    tests = [f"{name} {status or ''}".strip() for name, status in result.tests.items()]
+    tests = result.test_lines
     if result.citation:
         tests.append(f"{result.citation.file}:{result.citation.line}")
     lacking = "no citation" if result.criterion.verify == "review" else "no test named"
-    evidence = listed(tests) or lacking
+    evidence = listed(tests, 20) or lacking
     return f"{result.criterion.id} {result.proof} ({evidence}): {one_line(result.criterion.text)}"
 
 
@@ -259,11 +277,25 @@ def _change(facts: Facts) -> list[Section]:
     return [section] if facts.diff.file_count else []
 
 
+def _criteria(facts: Facts) -> Section:
+    """Citations are checked only at release, so a reviewer sees the criteria that tests show."""
+    at_release = facts.workflow.phase is Phase.RELEASE_VERIFICATION
+    results = gates.criterion_results(facts)
+    lines = [describe_criterion(r) for r in results if at_release or r.criterion.verify == "test"]
+    return text_section("The criteria, as the host checked them", "criteria.txt", "\n".join(lines))
+
+
+def _ignored(facts: Facts) -> list[Section]:
+    left_out = {path for ended in facts.results(TurnEnded) for path in ended.ignored}
+    paths = sorted(left_out - {file.path for file in facts.diff.files})
+    title = "Files that the author wrote, and .gitignore kept out of the change"
+    return [text_section(title, "ignored.txt", "\n".join(paths))] if paths else []
+
+
 def _observed(facts: Facts) -> list[Section]:
     if not (run := facts.evidence):
         return []
     lines = [gates.describe_tests(run)]
-    if run.results and run.fail_without_change is not None:
-        pass_anyway = sorted(set(run.results.added) - set(run.fail_without_change))
+    if (pass_anyway := run.pass_without_change) is not None:
         lines.append(f"New tests that pass without the change: {listed(pass_anyway) or 'none'}")
     return [text_section("The host's test run of this commit", "tests.txt", "\n".join(lines))]

@@ -10,8 +10,9 @@ from pathlib import Path
 
 from clawline_shared.blobs import Blobs
 from clawline_shared.bus.worker import Lease
-from clawline_shared.contracts.evidence import Project, TestEvidence, bounded
-from clawline_shared.contracts.jobs import Test
+from clawline_shared.contracts.core import Blob
+from clawline_shared.contracts.evidence import Project, TestEvidence, bounded, label
+from clawline_shared.contracts.jobs import Suite, Test
 from clawline_shared.errors import ClawlineError
 from clawline_shared.files import read_untrusted
 from clawline_shared.layout import REPO
@@ -33,6 +34,13 @@ _VARIABLES = {
 _RAN_NOTHING = re.compile(
     r"^(Ran 0 tests|=* ?no tests ran|No tests? (files? )?found|[#ℹ] tests 0$| *0 passing)", re.M
 )
+# The summaries of unittest, pytest, Jest and Vitest, and Node's runner.
+_SKIPPED_ALL = re.compile(
+    r"^(Ran (\d+) tests? in \S+\s+OK \(skipped=\2\)"
+    r"|=* ?\d+ skipped(, \d+ (deselected|warnings?))* in "
+    r"| *Tests:? +\d+ skipped(, \d+ total| \()|[#ℹ] pass 0$)",
+    re.M,
+)
 _COMMAND_NOT_RUNNABLE = (126, 127)
 
 
@@ -47,22 +55,22 @@ class Tester:
         try:
             bench = await self._workbench.bench(lease.job.repository, work.environment)
         except SetupError as error:
-            if work.environment.setup_commit == (work.base or work.commit):
+            if work.environment.setup_commit == (work.base or work).commit:
                 raise
             # The agent's own dependency files broke it, so the agent gets the log.
             return self._record(work, error.finished, None, None, started).but(setup_failed=True)
 
-        started, project = time.monotonic(), work.environment.project
-        finished, cases = await self._run(bench, project, work.commit)
+        started = time.monotonic()
+        finished, cases = await self._run(bench, work.commit)
         if work.base is None:
-            _check_baseline_ran(finished, project)
+            _check_baseline_ran(finished, bench.project)
             return self._record(work, finished, cases, cases, started)
 
-        baseline = json.loads(self._blobs.read(work.baseline)) if work.baseline else None
+        baseline = self._cases(work.base.cases)
         evidence = self._record(work, finished, cases, baseline, started)
         if cases and evidence.results and evidence.results.new_failures and not finished.timed_out:
-            first_log, first_cases, started = evidence.log, cases, time.monotonic()
-            finished, cases = await self._run(bench, project, work.commit)
+            first_cases, started = cases, time.monotonic()
+            finished, cases = await self._run(bench, work.commit)
             flaky = [
                 name
                 for name, status in (cases or {}).items()
@@ -71,33 +79,84 @@ class Tester:
             second = self._record(work, finished, cases, baseline, started)
             # A second try can only clear a failure by passing that very test.
             cleared = set(evidence.results.new_failures) <= set(bounded(flaky))
-            evidence = (second if cleared else evidence).but(flaky=bounded(flaky))
-            evidence = evidence.but(first_log=first_log if flaky else None)
+            evidence = (second if cleared else evidence).but(
+                flaky=bounded(flaky), first_log=evidence.log if flaky else None
+            )
 
-        if work.try_on_base and cases and evidence.results and not evidence.results.new_failures:
-            new = [name for name in junit.added(cases, baseline or {}) if cases[name] == "passed"]
-            evidence = evidence.but(fail_without_change=await self._fail_on_base(bench, work, new))
+        results = evidence.results
+        if evidence.timed_out or (results.new_failures if results else evidence.exit_code):
+            return evidence
+        evidence = await self._with_weakening(bench, work, evidence, cases)
+        if work.try_on_base and cases:
+            evidence = await self._with_trial_on_base(bench, work, evidence, cases)
         return evidence
 
-    async def _fail_on_base(self, bench: Bench, work: Test, new: list[str]) -> list[str] | None:
+    async def _with_weakening(
+        self, bench: Bench, work: Test, evidence: TestEvidence, cases: Cases | None
+    ) -> TestEvidence:
+        """Add the tests that were removed or altered on the way to this passing run."""
+        altered, removed = [], []
+        for suite in filter(None, [work.base, work.acceptance]):
+            altered += await self._altered(bench, suite, work.commit, cases)
+            removed += junit.missing(self._cases(suite.cases) or {}, cases or {})
+        for before in filter(None, map(self._cases, work.failed_runs)):
+            removed += [n for n in junit.missing(before, cases or {}) if before[n] == "failed"]
+        results = evidence.results and evidence.results.but(removed=bounded(sorted(set(removed))))
+        return evidence.but(results=results, altered=bounded(sorted(set(altered))))
+
+    async def _altered(
+        self, bench: Bench, suite: Suite, commit: str, cases: Cases | None
+    ) -> list[str]:
+        """Run an earlier commit's version of the tests against the candidate's code."""
+        old, new = [await _test_files(bench, each) for each in (suite.commit, commit)]
+        # A new conftest.py can bend the tests around it without touching them.
+        suspects = [*old, *(path for path in new if path.rpartition("/")[2] == "conftest.py")]
+        changed = sorted({path for path in suspects if old.get(path) != new.get(path)})
+        files = [label(path, new.get(path)) for path in changed]
+        before = self._cases(suite.cases)
+        if not changed or before is None or cases is None:
+            return files
+        found: set[str] | None = None
+        for _ in range(2):  # A flaky failure is no reason to ask a person.
+            _, restored = await self._run(bench, commit, (suite.commit, changed))
+            if restored is None:
+                return files
+            failing = set(junit.altered(before, restored, cases))
+            if not (found := failing if found is None else found & failing):
+                break
+        return list(found or ())
+
+    async def _with_trial_on_base(
+        self, bench: Bench, work: Test, evidence: TestEvidence, cases: Cases
+    ) -> TestEvidence:
         """Run the candidate's tests against the base's code."""
-        if not (new and work.base):
-            return []
-        unchanged = set(await bench.mirror.entries(work.base))
-        entries = set(await bench.mirror.entries(work.commit)) - unchanged
-        if not (tests := [entry.path for entry in entries if is_test(entry.path)]):
-            return None  # They sit in the code's own files, and cannot be taken apart from it.
-        _, cases = await self._run(bench, work.environment.project, work.base, (work.commit, tests))
-        return bounded([name for name in new if (cases or {}).get(name) != "passed"])
+        assert work.base
+        on_base = self._cases(work.base.cases) or {}
+        new = [name for name in junit.added(cases, on_base) if cases[name] == "passed"]
+        files = [await _test_files(bench, each) for each in (work.base.commit, work.commit)]
+        tests = [path for path, _ in files[1].items() - files[0].items()]
+        if tests and (new or work.named):
+            on_base = (await self._run(bench, work.base.commit, (work.commit, tests)))[1] or {}
+        named = junit.look_up(work.named, on_base)
+        evidence = evidence.but(
+            named_pass_without_change=[name for name in named if named[name] == "passed"]
+        )
+        if new and not tests:
+            return evidence  # They sit in the code's own files, and cannot be taken apart from it.
+        return evidence.but(
+            fail_without_change=bounded([name for name in new if on_base.get(name) != "passed"]),
+            pass_without_change=bounded([name for name in new if on_base.get(name) == "passed"]),
+        )
+
+    def _cases(self, stored: Blob | None) -> Cases | None:
+        return json.loads(self._blobs.read(stored)) if stored else None
 
     async def _run(
-        self,
-        bench: Bench,
-        project: Project,
-        commit: str,
-        overlay: tuple[str, list[str]] | None = None,
+        self, bench: Bench, commit: str, overlay: tuple[str, list[str]] | None = None
     ) -> tuple[Finished, Cases | None]:
-        async with self._workbench.export(bench.mirror, commit) as folder:
+        """`overlay` names files to take from another commit. One that it lacks is deleted."""
+        project = bench.project
+        async with self._workbench.export(bench, commit) as folder:
             if overlay:
                 await bench.mirror.on_folder(
                     folder / REPO,
@@ -115,7 +174,8 @@ class Tester:
                 Mount(folder / REPO, REPO_INSIDE, writable=True),
                 Mount(folder / "reports", _REPORTS_INSIDE, writable=True),
             ]
-            finished = await bench.run(project.test, mounts, self._seconds, variables=_VARIABLES)
+            script = bench.build_script + project.test
+            finished = await bench.run(script, mounts, self._seconds, variables=_VARIABLES)
             return finished, await asyncio.to_thread(_read_reports, folder, project)
 
     def _record(
@@ -141,8 +201,13 @@ class Tester:
             log=self._blobs.put(mask_secrets(finished.text).encode()),
             last_words=last_words(finished) if finished.exit_code else "",
             results=results,
-            ran_nothing=bool(_RAN_NOTHING.search(finished.text)),
+            ran_nothing=any(each.search(finished.text) for each in (_RAN_NOTHING, _SKIPPED_ALL)),
         )
+
+
+async def _test_files(bench: Bench, commit: str) -> dict[str, str]:
+    entries = await bench.mirror.entries(commit)
+    return {entry.path: entry.object for entry in entries if is_test(entry.path)}
 
 
 def _check_baseline_ran(finished: Finished, project: Project) -> None:

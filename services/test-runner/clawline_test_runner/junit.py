@@ -2,9 +2,10 @@
 
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterable
 from xml.etree.ElementTree import ParseError
 
-from junitparser import JUnitXml, JUnitXmlError
+from junitparser import JUnitXml, JUnitXmlError, TestCase
 
 from clawline_shared.contracts.core import Blob
 from clawline_shared.contracts.evidence import CaseStatus, Comparison, bounded
@@ -14,6 +15,13 @@ Cases = dict[str, CaseStatus]
 _WORST_FIRST: list[CaseStatus] = ["failed", "skipped", "passed"]
 _FILE_ENDING = re.compile(r"\.(py|[cm]?[jt]sx?|go|rs|java|rb)(?=::|#| > |$)")
 _SEPARATOR = re.compile(r"::|[./#\\]| > ")
+# A module that cannot be loaded is one failed case, with this after its name.
+_UNLOADED = " (cannot be loaded)"
+# How unittest, Jest and Go name such a case.
+_LOAD_FAILURE = re.compile(
+    r"^unittest\.loader\._FailedTest(\.|::)|Test suite failed to run(::)?"
+    r"|::\[(build|setup) failed\]$"
+)
 
 
 def read_cases(reports: list[bytes]) -> Cases | None:
@@ -25,12 +33,21 @@ def read_cases(reports: list[bytes]) -> Cases | None:
         except (ParseError, JUnitXmlError, ValueError, LookupError):
             return None
         for case in (case for suite in suites for case in suite):
-            name = "::".join(filter(None, [case.classname, case.name]))
+            name = _name(case)
             status: CaseStatus = "passed"
             if not case.is_passed:
                 status = "failed" if case.is_failure or case.is_error else "skipped"
             cases[name] = min(status, cases.get(name, status), key=_WORST_FIRST.index)
     return cases if reports else None
+
+
+def _name(case: TestCase) -> str:
+    name = "::".join(filter(None, [case.classname, case.name]))
+    if _LOAD_FAILURE.search(name) or any(
+        each.message == "collection failure" for each in case.result
+    ):
+        return _LOAD_FAILURE.sub("", name).replace("::", ".") + _UNLOADED
+    return name
 
 
 def compare(cases: Cases, baseline: Cases | None, stored: Blob, named: list[str]) -> Comparison:
@@ -41,16 +58,19 @@ def compare(cases: Cases, baseline: Cases | None, stored: Blob, named: list[str]
     def became(status: CaseStatus) -> list[str]:
         return [name for name, now in cases.items() if now == status != before.get(name)]
 
+    # The tests of a module that has just stopped loading are not removed, but broken.
+    broken = _prefixes(_unloaded(became("failed")))
     return Comparison(
         cases=stored,
         passed=counts["passed"],
         failed=counts["failed"],
         skipped=counts["skipped"],
+        unloaded=bounded(_unloaded(cases)),
         new_failures=bounded(became("failed")),
-        removed=bounded(_missing(before, cases)),
+        removed=bounded([name for name in missing(before, cases) if not name.startswith(broken)]),
         newly_skipped=bounded(became("skipped")),
         added=bounded(added(cases, before)),
-        named=_look_up(named, cases),
+        named=look_up(named, cases),
     )
 
 
@@ -58,20 +78,51 @@ def added(cases: Cases, baseline: Cases) -> list[str]:
     return [name for name in cases if name not in baseline]
 
 
-def _missing(before: Cases, after: Cases) -> list[str]:
+def missing(before: Cases, after: Cases) -> list[str]:
     """Parameters may differ from run to run, so a test is missing only if it has fewer cases."""
     lost = Counter(map(_without_parameters, before)) - Counter(map(_without_parameters, after))
     return [
         name
-        for name, status in before.items()
-        # A failure with no class is a module that could not be loaded. It was never a test.
-        if name not in after
-        and _without_parameters(name) in lost
-        and ("::" in name or status != "failed")
+        for name in before
+        if name not in after and _without_parameters(name) in lost and not _loads(name, after)
     ]
 
 
-def _look_up(names: list[str], cases: Cases) -> dict[str, CaseStatus]:
+def altered(before: Cases, restored: Cases, now: Cases) -> list[str]:
+    """Tests that the change would fail, had it left them as they were.
+
+    `restored` is a run of the tests of `before` on the code of `now`.
+    """
+    gone = set(missing(before, now))
+    # What a module holds is first seen when it loads.
+    unseen = _prefixes(_unloaded(before))
+    return [
+        name
+        for name, status in restored.items()
+        if name not in gone
+        and now.get(name) != "failed"
+        and (
+            (status == "failed" and (name in before or _loads(name, before)))
+            or (name.startswith(unseen) and (status == "failed" or name not in now))
+        )
+    ]
+
+
+def _loads(name: str, cases: Cases) -> bool:
+    """Is this a module's failure to load, where `cases` holds tests of that module?"""
+    prefixes = _prefixes(_unloaded([name]))
+    return bool(prefixes) and any(each.startswith(prefixes) for each in cases)
+
+
+def _unloaded(names: Iterable[str]) -> list[str]:
+    return [name.removesuffix(_UNLOADED) for name in names if name.endswith(_UNLOADED)]
+
+
+def _prefixes(modules: list[str]) -> tuple[str, ...]:
+    return tuple(module + joint for module in modules for joint in (".", "::"))
+
+
+def look_up(names: list[str], cases: Cases) -> dict[str, CaseStatus]:
     """A name stands for every case that it ends; the worst of their results is its result."""
     if not names:
         return {}

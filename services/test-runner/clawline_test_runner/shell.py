@@ -45,7 +45,10 @@ class Shell:
 
     async def open(self, grant: ShellGrant) -> Done:
         """Fails if there is no sandbox, so that no token is spent without one."""
-        await self._workbench.bench(grant.repository, grant.environment)
+        bench = await self._workbench.bench(grant.repository, grant.environment)
+        if grant.fresh:
+            repo = self._settings.layout.worktree(*grant.scope.parts) / REPO
+            await asyncio.to_thread(bench.lend_built_files, repo)
         # On disk, so that an agent's shell survives a restart of this service.
         write_atomically(self._file(grant.ticket), grant.but(ticket="").model_dump_json().encode())
         return Done()

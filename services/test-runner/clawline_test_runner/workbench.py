@@ -3,6 +3,8 @@
 import asyncio
 import contextlib
 import hashlib
+import inspect
+import os
 import secrets
 import shlex
 import ssl
@@ -11,15 +13,17 @@ from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from clawline_shared.contracts.evidence import Project
 from clawline_shared.contracts.jobs import Environment
 from clawline_shared.errors import ClawlineError
-from clawline_shared.files import remove_tree
+from clawline_shared.files import read_untrusted, remove_tree
 from clawline_shared.git import Mirror
 from clawline_shared.layout import REPO
-from clawline_shared.path_kinds import declares_dependencies
+from clawline_shared.path_kinds import declares_dependencies, without_build_folders
 from clawline_shared.redaction import mask_secrets
 from clawline_shared.settings import Settings
 from clawline_shared.text import one_line
+from clawline_test_runner import project_build
 from clawline_test_runner.sandbox import HOME_INSIDE, REPO_INSIDE, Command, Finished, Mount, Sandbox
 
 _DEPENDENCIES = "/deps"
@@ -38,16 +42,13 @@ _VARIABLES = {
 }
 _PATH = f'export PATH="{_DEPENDENCIES}/venv/bin:{_DEPENDENCIES}/bin:$PATH"\n'
 
-# `pip install .` copies the project into the cache, where it would hide the commit under test.
-_RELINK_PROJECT = f"""
-import importlib.metadata, json, subprocess, sys, urllib.parse
-for each in list(importlib.metadata.distributions()):
-    origin = json.loads(each.read_text("direct_url.json") or "{{}}")
-    path = urllib.parse.unquote(origin.get("url", "")).replace("file://", "", 1)
-    copied = "dir_info" in origin and not origin["dir_info"].get("editable")
-    if copied and (path + "/").startswith("{REPO_INSIDE}/"):
-        subprocess.check_call([sys.executable, "-m", "pip", "install", "--no-deps", "-e", path])
-"""
+# In a cache: what set-up left in the repository's own tree.
+_BUILT = "built-in-tree"
+_BUILT_FILE_LIMIT = 512 * 1024 * 1024
+
+
+def _project_build(step: str) -> str:
+    return f"python -I -c {shlex.quote(inspect.getsource(project_build))} {step}"
 
 
 class SetupError(ClawlineError):
@@ -71,8 +72,25 @@ class Bench:
 
     sandbox: Sandbox
     mirror: Mirror
+    project: Project
     image: str
     dependencies: Mount | None = None
+
+    @property
+    def _built(self) -> Path | None:
+        folder = self.dependencies and self.dependencies.source / _BUILT
+        return folder if folder and folder.exists() else None
+
+    @property
+    def build_script(self) -> str:
+        """Evidence never rests on files that were built from another commit."""
+        return f"{_project_build('build')} || exit\n" if self._built else ""
+
+    def lend_built_files(self, repo: Path) -> None:
+        """An agent's tree may be read-only, so it gets the files as set-up built them."""
+        if built := self._built:
+            names = [str(path.relative_to(built)) for path in built.rglob("*")]
+            _copy_new(names, built, repo)
 
     async def run(
         self,
@@ -105,11 +123,13 @@ class Workbench:
         await asyncio.to_thread(remove_tree, self._scratch)
 
     @contextlib.asynccontextmanager
-    async def export(self, mirror: Mirror, commit: str) -> AsyncIterator[Path]:
+    async def export(self, bench: Bench, commit: str) -> AsyncIterator[Path]:
         """A scratch folder with the commit in `repo/`, fresh from the mirror, and its `index`."""
         folder = self._scratch / secrets.token_hex(8)
         try:
-            await mirror.check_out(commit, folder / REPO, folder / "index")
+            await bench.mirror.check_out(
+                commit, folder / REPO, folder / "index", bench.project.tags
+            )
             yield folder
         finally:
             await asyncio.to_thread(remove_tree, folder)
@@ -117,7 +137,7 @@ class Workbench:
     async def bench(self, repository: str, environment: Environment) -> Bench:
         project = environment.project
         mirror = Mirror(self._settings.layout.mirror(repository))
-        bench = Bench(self._sandbox, mirror, project.image or self._settings.sandbox_image)
+        bench = Bench(self._sandbox, mirror, project, project.image or self._settings.sandbox_image)
         programs = await self._sandbox.identity(bench.image)
         if not project.setup:
             return bench
@@ -126,7 +146,9 @@ class Workbench:
             for entry in await mirror.entries(environment.setup_commit)
             if declares_dependencies(entry.path, project.setup)
         ]
-        key = hashlib.sha256(repr((repository, programs, project.setup, files)).encode())
+        key = hashlib.sha256(
+            repr((repository, programs, project.setup, project.tags, files)).encode()
+        )
         cache = self._settings.layout.sandbox / "dependencies" / key.hexdigest()[:32]
         async with self._setting_up[cache]:
             if not cache.exists():
@@ -137,18 +159,32 @@ class Workbench:
         script = f"set -e\n( {environment.project.setup}\n)\n"
         if environment.project.python:
             script = f"python3 -m venv {_DEPENDENCIES}/venv || exit\nhash -r\n{script}"
-            script += f"python -I -c {shlex.quote(_RELINK_PROJECT)}"
+            script += _project_build("link")
         mounts, variables, network = self._package_source()
-        async with self.export(bench.mirror, environment.setup_commit) as folder:
-            (built := folder / "dependencies").mkdir()
-            mounts += [Mount(folder / REPO, REPO_INSIDE, True), Mount(built, _DEPENDENCIES, True)]
+
+        async def run(script: str) -> None:
             finished = await bench.run(
                 script, mounts, self._settings.test_seconds, variables=variables, network=network
             )
             if finished.exit_code:
                 raise SetupError(finished)
+
+        async with self.export(bench, environment.setup_commit) as folder:
+            (installed := folder / "dependencies").mkdir()
+            mounts += [
+                Mount(folder / REPO, REPO_INSIDE, True),
+                Mount(installed, _DEPENDENCIES, True),
+            ]
+            await run(script)
+            if environment.project.python:
+                left = await bench.mirror.files(folder / REPO, folder / "index", "--others")
+                tracked = await bench.mirror.files(folder / REPO, folder / "index")
+                if built := without_build_folders(left, tracked):
+                    await run(_project_build("equip"))
+                    (installed / _BUILT).mkdir()
+                    await asyncio.to_thread(_copy_new, built, folder / REPO, installed / _BUILT)
             cache.parent.mkdir(parents=True, exist_ok=True)
-            built.rename(cache)
+            installed.rename(cache)
 
     def _package_source(self) -> tuple[list[Mount], dict[str, str], bool]:
         """A folder of wheels needs no network. An index is trusted as the host trusts it."""
@@ -165,3 +201,16 @@ class Workbench:
             mounts.append(Mount(Path(authorities), "/clawline/ca.pem"))
             variables |= dict.fromkeys(["SSL_CERT_FILE", "PIP_CERT"], "/clawline/ca.pem")
         return mounts, variables, True
+
+
+def _copy_new(names: list[str], source: Path, target: Path) -> None:
+    """Copy plain files. Nothing is replaced, and no link is followed at either end."""
+    for name in names:
+        path = target.resolve() / name
+        # What is no plain file, or has a file of the commit in its way, is left out.
+        with contextlib.suppress(ClawlineError, FileExistsError, NotADirectoryError):
+            if Path(os.path.realpath(path)) == path:
+                content = read_untrusted(source, name, _BUILT_FILE_LIMIT)
+                path.parent.mkdir(parents=True, exist_ok=True)
+                with path.open("xb") as file:
+                    file.write(content)

@@ -17,6 +17,11 @@ def bounded(items: list[str]) -> list[str]:
     return kept
 
 
+def label(path: str, blob: str | None) -> str:
+    """Names a file and its content, so that an approval covers that content only."""
+    return f"{path} ({blob[:12] if blob else 'deleted'})"
+
+
 class Project(Record):
     """How a repository is set up and tested, fixed at its base commit."""
 
@@ -27,6 +32,10 @@ class Project(Record):
     protected: list[str] = []
     secret_fixtures: list[str] = []
     python: bool = False
+    # Set-up that was inferred is inferred again from dependency files that a person approves.
+    setup_inferred: bool = False
+    # The tag nearest to the base, from which a build may take its version.
+    tags: dict[str, Commit] = {}
 
 
 class Author(Record):
@@ -48,10 +57,9 @@ class DiffFacts(Record):
     only_tests: bool = True
     protected: list[str] = []
     secrets: list[str] = []
-    # Each entry names a file and its content, so an approval covers that content only.
+    # These two hold labels.
     dependencies: list[str] = []
     test_setup: list[str] = []
-    deleted_test_files: list[str] = []
 
 
 class SandboxFacts(Record):
@@ -89,6 +97,8 @@ class Comparison(Record):
     passed: int
     failed: int
     skipped: int
+    # Test modules that could not be loaded. Each also counts as one failure.
+    unloaded: list[str] = []
     new_failures: list[str] = []
     removed: list[str] = []
     newly_skipped: list[str] = []
@@ -113,5 +123,9 @@ class TestEvidence(Record):
     ran_nothing: bool = False
     flaky: list[str] = []
     first_log: Blob | None = None
-    # Added tests that do not pass on the base commit. None if that was not tried.
+    # Tests whose earlier version fails on this code. With no per-test results, changed test files.
+    altered: list[str] = []
+    # Added tests that pass here, by what they do on the base's code. None if that was not tried.
     fail_without_change: list[str] | None = None
+    pass_without_change: list[str] | None = None
+    named_pass_without_change: list[str] = []

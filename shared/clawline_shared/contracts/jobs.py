@@ -93,6 +93,8 @@ class TurnEnded(Record):
     # The commit that the host made, if the agent may write and changed something.
     commit: Commit | None = None
     facts: DiffFacts = DiffFacts()
+    # New files that .gitignore keeps out of the commit, but for caches and build output.
+    ignored: list[str] = []
     asked: bool = False
     prompt_report: Blob | None = None
 
@@ -149,7 +151,16 @@ class Merged(Record):
     kind: Literal["merge"] = "merge"
     commit: Commit | None
     tree: str | None = None
+    # As it would be set up at this commit, if dependency files changed.
+    project: Project | None = None
     facts: DiffFacts = DiffFacts()
+
+
+class Suite(Record):
+    """The tests of an earlier commit, and their results if it gave any."""
+
+    commit: Commit
+    cases: Blob | None
 
 
 class Test(Record):
@@ -157,8 +168,11 @@ class Test(Record):
     commit: Commit
     environment: Environment
     # None for the baseline run itself.
-    base: Commit | None = None
-    baseline: Blob | None = None
+    base: Suite | None = None
+    # As the test-agent left them, if other hands have worked since.
+    acceptance: Suite | None = None
+    # The results of earlier candidates that failed. No test may vanish for having failed.
+    failed_runs: list[Blob] = []
     named: list[str] = []
     try_on_base: bool = False
 
@@ -239,6 +253,8 @@ class ShellGrant(Record):
     repository: Id
     environment: Environment
     writes: bool
+    # No agent has been in the folder yet, so it can be given the files that set-up built.
+    fresh: bool = False
     expires_at: float
 
 

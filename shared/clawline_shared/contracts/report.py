@@ -31,7 +31,16 @@ class CriterionResult(Record):
     criterion: Criterion
     proof: Proof
     tests: dict[str, CaseStatus | None] = {}
+    pass_without_change: list[str] = []
     citation: Citation | None = None
+
+    @property
+    def test_lines(self) -> list[str]:
+        return [
+            f"{name} {status or 'named'}"
+            + " (also without the change)" * (name in self.pass_without_change)
+            for name, status in self.tests.items()
+        ]
 
 
 class Diffstat(Observed):

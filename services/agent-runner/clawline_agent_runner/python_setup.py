@@ -1,0 +1,158 @@
+"""The command that installs what a Python project's tests need. No file of it is run to tell."""
+
+import ast
+import configparser
+import re
+import shlex
+import tomllib
+import warnings
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from clawline_shared.errors import ClawlineError
+
+MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg")
+
+_REQUIREMENTS = re.compile(
+    r"((dev|tests?)[-_])?requirements([-_/](base|dev|tests?|testing))?\.txt|tests?/requirements\.txt"
+)
+_NAME_AND_EXTRAS = re.compile(r"\s*([\w.-]*)\s*(?:\[([^\]]*)\])?")
+
+Table = dict[str, Any]
+
+
+def is_packaged(paths: set[str]) -> bool:
+    return bool(paths & {"pyproject.toml", "setup.py"}) or any(map(_REQUIREMENTS.fullmatch, paths))
+
+
+def python_setup(paths: set[str], manifests: dict[str, bytes]) -> str:
+    try:
+        table = tomllib.loads(manifests.get("pyproject.toml", b"").decode("utf-8-sig"))
+        return _command(paths, table, manifests)
+    except (ValueError, TypeError, AttributeError, RecursionError) as error:
+        raise ClawlineError(
+            "BAD_PROJECT_FILE",
+            f"pyproject.toml is not valid: {error}. Correct it, commit, and resume.",
+        ) from None
+
+
+def _command(paths: set[str], table: Table, manifests: dict[str, bytes]) -> str:
+    project, tools = table.get("project", {}), table.get("tool", {})
+    poetry, groups = tools.get("poetry", {}), table.get("dependency-groups", {})
+    wanted = ["pytest"]
+    for path in sorted(filter(_REQUIREMENTS.fullmatch, paths)):
+        wanted += ["-r", path]
+    groups = {"dev": tools.get("uv", {}).get("dev-dependencies", []), **groups}
+    wanted += _expand(groups, _for_tests(groups))
+    poetry_groups = {
+        name: each.get("dependencies", {}) for name, each in poetry.get("group", {}).items()
+    }
+    poetry_groups.setdefault("dev", poetry.get("dev-dependencies", {}))
+    for name in _for_tests(poetry_groups):
+        wanted += _from_poetry(poetry_groups[name])
+
+    optional = project.get("optional-dependencies", {})
+    extras = _for_tests({*optional, *poetry.get("extras", {}), *_setuptools_extras(manifests)})
+    # Editable, so that the cache points at the commit under test and holds no copy of it.
+    package = _pip([*wanted, "-e", f".[{','.join(extras)}]" if extras else "."])
+    is_app = poetry.get("package-mode") is False or tools.get("uv", {}).get("package") is False
+    if not is_app and ("setup.py" in paths or "build-system" in table):
+        return package
+    own = {**optional, "": project.get("dependencies", [])}
+    app = _pip(
+        [
+            *wanted,
+            *_expand(own, ["", *extras], project.get("name", "")),
+            *_from_poetry(poetry.get("dependencies", {})),
+        ]
+    )
+    # With no build system it may be a package or an app, and only a build can tell.
+    return f"{package} || {app}" if project and not is_app else app
+
+
+def _pip(arguments: list[str]) -> str:
+    return f"pip install --quiet {shlex.join(arguments)}"
+
+
+def _for_tests(names: Collection[str]) -> list[str]:
+    """`dev` often holds much else, so it serves only where nothing is named for tests."""
+    named = [name for name in ("test", "tests", "testing") if name in names]
+    return named or ["dev"] * ("dev" in names)
+
+
+def _expand(groups: Table, names: list[str], project: str = "") -> Iterator[str]:
+    """Follow `include-group`, and extras that name the project itself, which no index has."""
+    by_name = {_normal(name): entries for name, entries in groups.items()}
+    waiting = list(names)
+    while waiting:
+        for entry in by_name.pop(_normal(waiting.pop(0)), []):
+            if isinstance(entry, dict):
+                waiting.append(entry.get("include-group", ""))
+            elif (found := _NAME_AND_EXTRAS.match(entry)) and _normal(found[1]) == _normal(project):
+                waiting += (found[2] or "").split(",")
+            else:
+                yield entry
+
+
+def _normal(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name.strip()).lower()
+
+
+def _from_poetry(dependencies: Table) -> Iterator[str]:
+    for name, given in dependencies.items():
+        # Several constraints, each for another platform, are left to pip's choice.
+        spec = (
+            {"version": given}
+            if isinstance(given, str)
+            else given
+            if isinstance(given, dict)
+            else {}
+        )
+        if name == "python" or spec.get("optional"):
+            continue
+        if "path" in spec:
+            yield f"./{spec['path']}"
+            continue
+        extras = f"[{','.join(spec['extras'])}]" if spec.get("extras") else ""
+        version = _poetry_version(spec.get("version", "*"))
+        if "git" in spec:
+            revision = spec.get("rev") or spec.get("tag") or spec.get("branch")
+            version = f" @ git+{spec['git']}" + (f"@{revision}" if revision else "")
+        elif "url" in spec:
+            version = f" @ {spec['url']}"
+        yield name + extras + version + (f" ; {spec['markers']}" if "markers" in spec else "")
+
+
+def _poetry_version(constraint: str) -> str:
+    """Poetry's `^`, `~` and bare versions as pip reads them. Of alternatives, the last."""
+    clauses = []
+    for sign, version in re.findall(r"([<>=!~^]*)\s*(\d[\w.*+!]*)", constraint.split("|")[-1]):
+        numbers = [int(each) for each in re.findall(r"\d+", re.split(r"[^\d.]", version)[0])]
+        if sign in ("^", "~"):
+            first_nonzero = next((at for at, number in enumerate(numbers) if number), 9)
+            place = min(first_nonzero if sign == "^" else 1, len(numbers) - 1)
+            limit = ".".join(map(str, [*numbers[:place], numbers[place] + 1]))
+            clauses += [f">={version}", f"<{limit}"]
+        else:
+            clauses.append(("==" if sign in ("", "=") else sign) + version)
+    return ",".join(clauses)
+
+
+def _setuptools_extras(manifests: dict[str, bytes]) -> set[str]:
+    """Names that may be extras. pip passes over one that is not, and reports a broken file."""
+    config = configparser.RawConfigParser(strict=False)
+    script = manifests.get("setup.py", b"")
+    try:
+        config.read_string(manifests.get("setup.cfg", b"").decode("utf-8-sig"))
+        with warnings.catch_warnings(action="ignore"):
+            tree = ast.parse(script if b"extras_require" in script else b"")
+    except (configparser.Error, SyntaxError, ValueError):
+        return set()
+    names = set(dict(config).get("options.extras_require", ()))
+    for node in ast.walk(tree):
+        match node:
+            case ast.Dict(keys=keys):
+                names |= {str(key.value) for key in keys if isinstance(key, ast.Constant)}
+            case ast.keyword(arg=str(name)) | ast.Subscript(slice=ast.Constant(value=str(name))):
+                names.add(name)
+    return names
