@@ -18,7 +18,7 @@ from clawline_shared.text import one_line
 _STOP_SECONDS = 10
 
 
-async def serve_nats(settings: Settings, ready: Callable[[], None]) -> None:
+def nats_program() -> str:
     # Debian puts it in /usr/sbin, which only root has on PATH.
     program = shutil.which("nats-server", path=os.pathsep.join([*os.get_exec_path(), "/usr/sbin"]))
     if not program:
@@ -27,6 +27,11 @@ async def serve_nats(settings: Settings, ready: Callable[[], None]) -> None:
             "nats-server is not installed. Run `sudo apt-get install nats-server`, "
             "or put it on PATH.",
         )
+    return program
+
+
+async def serve_nats(settings: Settings, ready: Callable[[], None]) -> None:
+    program = nats_program()
     listen(settings.nats_port, "CLAWLINE_NATS_PORT").close()
     command = [program, "--config", str(write_server_config(settings))]
     await _keep_running(command, {}, settings.nats_port, settings.layout.logs / "nats.log", ready)

@@ -5,7 +5,18 @@ from typing import Annotated
 
 import typer
 
-from clawline.commands import agents, chat, demo, events, probe, repo, services, validate, workflows
+from clawline.commands import (
+    agents,
+    chat,
+    demo,
+    doctor,
+    events,
+    probe,
+    repo,
+    services,
+    validate,
+    workflows,
+)
 from clawline.options import ProjectRoot
 from clawline.terminal import EXIT_FAILED, show, show_json, tell
 from clawline_shared import VERSION
@@ -13,7 +24,7 @@ from clawline_shared.errors import ClawlineError
 from clawline_shared.text import one_line
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for group in (demo, services, workflows, chat, events, validate):
+for group in (demo, services, doctor, workflows, chat, events, validate):
     app.add_typer(group.app)
 app.add_typer(agents.app, name="agents")
 app.add_typer(repo.app, name="repo")

@@ -1,6 +1,5 @@
 """The real OpenClaw Gateway and real Docker containers. Only the model is scripted."""
 
-import asyncio
 import json
 import subprocess
 import sys
@@ -10,32 +9,24 @@ import psutil
 import pytest
 
 from clawline_agent_runner.openclaw.config import gateway_address
-from clawline_agent_runner.openclaw.gateway import Gateway
 from tests.support.agent.puppet import DOUBLE, FAULTLESS
-from tests.support.components import program
-from tests.support.model import Say, ScriptedModel, call, stage
+from tests.support.gateway import APPROVE, DELIVERED, DONE, ask_gateway, develop, is_archived
+from tests.support.model import Say, call, stage
 from tests.support.repositories import changed_files, git, make_repository
 from tests.support.stack import Stack, eventually
 
-DELIVERED = "READY_FOR_OPERATIONS_HANDOFF"
-APPROVE = stage(FAULTLESS["review"]["result"])
-DONE = stage({"summary": "Done."})
 KEY = "a-key-that-no-agent-may-see"
 
 
 @pytest.fixture(scope="module")
-def server():
-    with ScriptedModel() as model:
-        yield model
-
-
-@pytest.fixture(scope="module")
 def stack(tmp_path_factory, server, image, wheels):
-    program("openclaw")
     with Stack(
         tmp_path_factory.mktemp("home"),
         OPENCLAW_LLM_MODEL="scripted",
         OPENCLAW_AGENT_REVIEW_AGENT_MODEL="scripted-reviewer",
+        OPENCLAW_AGENT_REVIEW_AGENT_API="anthropic-messages",
+        OPENCLAW_AGENT_REVIEW_AGENT_MAX_OUTPUT_TOKENS=8000,
+        OPENCLAW_AGENT_REVIEW_AGENT_API_KEY="the-reviewers-key",
         OPENCLAW_LLM_BASE_URL=server.url,
         OPENCLAW_LLM_API_KEY=KEY,
         CLAWLINE_SANDBOX_IMAGE=image,
@@ -45,38 +36,6 @@ def stack(tmp_path_factory, server, image, wheels):
         CLAWLINE_PRICE_CACHE_READ=0.2,
     ) as running:
         yield running.start()
-
-
-@pytest.fixture
-def model(server):
-    server.seen.clear()
-    server.release.clear()
-    yield server
-    server.release.set()
-
-
-def develop(model, script):
-    """Script the developer of a fast flow, whose reviewer approves."""
-    model.script = lambda chat: script(chat) if chat.role == "developer" else chat.follow(APPROVE)
-
-
-def ask_gateway(stack, method, **params):
-    async def main():
-        gateway = Gateway(*gateway_address(stack.settings))
-        await gateway.connect(60)
-        try:
-            return await gateway.call(method, **params)
-        finally:
-            await gateway.close()
-
-    return asyncio.run(main())
-
-
-def is_archived(stack, run):
-    rows = ask_gateway(stack, "sessions.list", agentId="developer-agent", archived="all")[
-        "sessions"
-    ]
-    return next(row for row in rows if row["key"] == run["session"]).get("archived")
 
 
 @pytest.fixture
@@ -163,6 +122,24 @@ def test_a_third_party_project_gets_a_feature(stack, model, cachetools):
     assert stack.cli("audit", status.workflow_id).returncode == 0
 
 
+def test_doctor_gives_each_agent_a_real_turn(stack, model):
+    def script(chat):
+        if chat.role == "release":
+            return Say("Invalid API key.", status=401)
+        wrong = {"architect": [], "manager": [], "test": [stage("ready", "trial.json")]}
+        return chat.follow(*wrong.get(chat.role, [stage({"ready": True}, "trial.json")]))
+
+    model.script = script
+    assert (stack.cli("doctor").returncode, model.seen) == (0, [])
+    done = stack.cli("doctor", "--models", "--json")
+    checks = json.loads(done.stdout)["checks"]
+    failed = {each["check"]: each["detail"] for each in checks if each["result"] != "ok"}
+    assert (done.returncode, len(checks), len(failed)) == (1, 18, 3), failed
+    assert "a model that can call tools" in failed["architect-agent"]
+    assert "staged the wrong text" in failed["test-agent"]
+    assert "refused the key" in failed["release-agent"]
+
+
 def test_invalid_output_is_repaired_in_the_same_session(stack, model, repo):
     wrong = stage({"summary": "Done.", "tests": "pass"})
     develop(
@@ -237,7 +214,8 @@ def test_a_provider_error_holds_without_using_an_attempt(stack, model, repo):
     develop(model, lambda chat: Say("No such model.", status=400))
     status = stack.run(repo, flow="fast")
     assert status.condition == "HOLD"
-    assert "The model call failed" in status.reason
+    assert "The provider refused the request" in status.reason
+    eventually(lambda: stack.wait(status).explanation)
     assert stack.records(status).tasks[-1]["strikes"] == 0
 
     develop(model, lambda chat: chat.follow(chat.run(DOUBLE), DONE))
@@ -286,7 +264,7 @@ def test_cancel_stops_the_agent_and_archives_its_session(stack, model, repo):
 def test_a_wrong_token_is_refused_in_one_line(stack, tmp_path):
     url = gateway_address(stack.settings)[0]
     other = Stack(tmp_path / "other", OPENCLAW_GATEWAY_URL=url, OPENCLAW_GATEWAY_TOKEN="wrong")
-    refused = other.cli("up")
+    refused = other.cli("up", OPENCLAW_LLM_MODEL="any/model")
     assert refused.returncode == 1
     assert refused.stderr.splitlines() == [
         f"clawline: The Gateway at {url} refused the token. "
@@ -294,20 +272,96 @@ def test_a_wrong_token_is_refused_in_one_line(stack, tmp_path):
     ]
 
 
-def test_a_gateway_named_by_url_is_used(stack, model, repo, tmp_path):
-    url, token = gateway_address(stack.settings)
-    write = call("write", path="repo/double.py", content="def double(a):\n    return 2 * a\n")
-    develop(model, lambda chat: chat.follow(write, DONE))
-    variables = {"OPENCLAW_GATEWAY_URL": url, "OPENCLAW_GATEWAY_TOKEN": token}
-    with Stack(tmp_path / "other", **variables, CLAWLINE_SANDBOX="bwrap") as other:
-        assert other.start().run(repo, flow="fast").outcome == DELIVERED
-        assert not other.layout.openclaw.exists()
+def test_each_agent_has_its_own_model_api_limits_and_key(stack, model, repo):
+    develop(model, lambda chat: chat.follow(chat.run(DOUBLE), DONE))
+    status = stack.run(repo, flow="fast")
+    assert status.outcome == DELIVERED
+    developer, reviewer = (
+        next(chat for chat in model.seen if chat.role == role) for role in ("developer", "review")
+    )
+    assert (developer.body["model"], developer.body["max_tokens"]) == ("scripted", 49_152)
+    assert developer.headers["authorization"] == f"Bearer {KEY}"
+    assert (reviewer.body["model"], reviewer.body["max_tokens"]) == ("scripted-reviewer", 8000)
+    assert "anthropic-version" in reviewer.headers
+    assert "the-reviewers-key" in str(reviewer.headers)
+    assert KEY not in str(reviewer.headers)
+    assert [bool(each.model) for each in stack.report(status).agents] == [True, True]
+
+
+def test_the_prompts_prefix_is_the_same_in_every_run(stack, model, repo, tmp_path):
+    develop(model, lambda chat: chat.follow(chat.run(DOUBLE), DONE))
+    for each in (repo, make_repository(tmp_path / "another")):
+        assert stack.run(each, flow="fast").outcome == DELIVERED
+    one, other = (chat for chat in model.seen if chat.role == "developer" and not chat.step)
+    assert one.body["tools"] == other.body["tools"]
+    # OpenClaw names the run's folder in its prompt, and nothing turns that off.
+    differing = set(one.system.splitlines()) - set(other.system.splitlines())
+    assert [line.partition(":")[0] for line in differing] == ["Working directory"]
+
+
+def test_a_planted_hook_or_git_setting_never_runs(stack, model, repo, tmp_path):
+    planted = tmp_path / "planted"
+    hooks = "pre-commit post-commit post-checkout reference-transaction post-index-change"
+    script = f"#!/bin/sh\ntouch {planted}\n"
+    plant = (
+        f"for name in {hooks}; do cp .git/planted .git/hooks/$name; done; "
+        "chmod +x .git/planted .git/hooks/*; git config core.fsmonitor .git/planted; "
+        "git config filter.x.clean .git/planted; echo '* filter=x' > .git/info/attributes"
+    )
+    develop(
+        model,
+        lambda chat: chat.follow(
+            call("write", path="repo/.git/planted", content=script),
+            chat.run(f"mkdir -p .git/hooks .git/info; {plant} && {DOUBLE}"),
+            DONE,
+        ),
+    )
+    status = stack.run(repo, flow="fast")
+    assert changed_files(status) == ["calc.py"]
+    assert status.outcome == DELIVERED
+    assert not planted.exists()
+    assert not (repo / ".git/hooks/pre-commit").exists()
+
+
+def test_a_missing_model_and_spent_credit_are_named(stack, model, repo):
+    """OpenClaw then shuns that agent's provider for minutes, so no later test uses the agent."""
+    model.script = lambda chat: answer if chat.role == "requirement" else Say()
+    answer = Say("The model does not exist.", status=404)
+    status = stack.run(repo)
+    assert "does not know the model" in status.reason
+    answer = Say("Your credit balance is too low.", status=402)
+    status = stack.decide(status, "resume")
+    assert "credit is used up" in status.reason
+    assert (status.condition, stack.records(status).tasks[-1]["strikes"]) == ("HOLD", 0)
+    eventually(lambda: stack.wait(status).explanation)
+
+
+def test_a_brief_rate_limit_costs_nothing(stack, model, repo):
+    limited = Say("Rate limit reached.", status=429)
+    develop(model, lambda chat: chat.follow(chat.run(DOUBLE), DONE) if model.seen[1:] else limited)
+    status = stack.run(repo, flow="fast")
+    assert [run["code"] for run in stack.agent_runs(status, "developer")] == ["DONE"]
+
+
+def test_a_safe_restart_lets_the_run_finish(stack, model, repo):
+    def script(chat):
+        if len(model.seen) == 1:
+            model.hang()
+        return chat.follow(chat.run(DOUBLE), DONE)
+
+    develop(model, script)
+    status = stack.submit(repo, flow="fast")
+    eventually(lambda: model.seen)
+    ask_gateway(stack, "gateway.restart.request", reason="a test")
+    model.release.set()
+    assert stack.wait(status).outcome == DELIVERED
+    assert [run["code"] for run in stack.agent_runs(status, "developer")] == ["DONE"]
 
 
 def test_a_killed_gateway_is_restarted_and_the_task_completes_once(stack, model, repo):
     def script(chat):
-        retried = "An earlier attempt failed" in chat.brief
-        return chat.follow(chat.run(DOUBLE), DONE) if retried else model.hang()
+        first = chat.ticket == model.seen[0].ticket
+        return model.hang() if first else chat.follow(chat.run(DOUBLE), DONE)
 
     develop(model, script)
     status = stack.submit(repo, flow="fast")
@@ -320,6 +374,6 @@ def test_a_killed_gateway_is_restarted_and_the_task_completes_once(stack, model,
     status = stack.wait(status)
     assert status.outcome == DELIVERED
     first, second = stack.agent_runs(status, "developer")
-    assert (first["code"], second["code"]) == ("CRASHED", "DONE")
+    assert (first["code"], second["code"]) == ("INTERRUPTED", "DONE")
     assert is_archived(stack, first)
     assert git(repo, "rev-list", "--count", f"main..{status.branch}") == "1"

@@ -1,4 +1,4 @@
-"""A scripted model: a Chat Completions server with streaming, tool calls and usage."""
+"""A scripted model, over Chat Completions and Anthropic Messages, with tool calls and usage."""
 
 import json
 import re
@@ -22,25 +22,37 @@ def call(tool, **arguments):
 
 
 class Conversation:
-    """One request, as a script wants to see it."""
+    """One request, as a script wants to see it. An agent that is not ours has no role."""
 
-    def __init__(self, body):
-        self.body = body
-        messages = [(each["role"], _text(each.get("content"))) for each in body["messages"]]
+    def __init__(self, body, headers=()):
+        self.body, self.headers = body, {name.lower(): value for name, value in headers}
+        messages = list(_messages(body))
         self.system = messages[0][1]
-        self.role = re.search(r"^# (\w+) agent$", self.system, re.M)[1].lower()
-        turns = [
-            i for i, (role, text) in enumerate(messages) if role == "user" and "Your ticket" in text
+        heading = re.search(r"^# (\w+) agent$", self.system, re.M)
+        self.role = heading and heading[1].lower()
+        told = [
+            i
+            for i, (role, text) in enumerate(messages)
+            if role == "user" and not text.startswith("<<<BEGIN_OPENCLAW_INTERNAL")
         ]
+        turns = [i for i in told if "Your ticket for" in messages[i][1]] or told
         self.brief, self.last_told = messages[turns[0]][1], messages[turns[-1]][1]
         self.turn = len(turns)
-        self.ticket = re.findall(r"sandbox__run: (\w+)", self.last_told)[-1]
+        tickets = re.findall(r"Your ticket[\w ]*: (\w+)", self.system + self.last_told)
+        self.ticket = tickets[-1] if tickets else None
         self.step = sum(role == "assistant" for role, _ in messages[turns[-1] :])
         self.results = [text for role, text in messages if role == "tool"]
-        self.tools = sorted(tool["function"]["name"] for tool in body.get("tools", []))
+        self.tools = sorted(tool.get("function", tool)["name"] for tool in body.get("tools", []))
+
+    def use(self, tool, **arguments):
+        """Call one of Clawline's tools, through the tool search where that hides it."""
+        arguments = {"ticket": self.ticket, **arguments}
+        if tool in self.tools:
+            return call(tool, **arguments)
+        return call("tool_call", id=tool, args=arguments)
 
     def run(self, command):
-        return call("sandbox__run", ticket=self.ticket, command=command)
+        return self.use("sandbox__run", command=command)
 
     def follow(self, *steps):
         return steps[self.step] if self.step < len(steps) else Say()
@@ -48,6 +60,18 @@ class Conversation:
 
 def stage(value, name="result.json"):
     return call("write", path=f".agent-raw/{name}", content=json.dumps(value))
+
+
+def _messages(body):
+    if "system" in body:
+        yield "system", _text(body["system"])
+    for message in body["messages"]:
+        content = message.get("content")
+        parts = content if isinstance(content, list) else []
+        if results := [part for part in parts if part["type"] == "tool_result"]:
+            yield from (("tool", _text(part["content"])) for part in results)
+        else:
+            yield message["role"], _text(content)
 
 
 def _text(content):
@@ -79,13 +103,19 @@ class _Handler(BaseHTTPRequestHandler):
     def log_message(self, *arguments):
         pass
 
+    def do_GET(self):
+        self.send_response(200)
+        self.send_header("Content-Type", "application/json")
+        self.end_headers()
+        self.wfile.write(json.dumps({"data": [{"id": "scripted"}]}).encode())
+
     def do_POST(self):
-        conversation = Conversation(
-            json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        )
+        asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        conversation = Conversation(asked, self.headers.items())
         self.server.seen.append(conversation)
         say = self.server.script(conversation)
-        body = _stream(say, len(self.server.seen))
+        stream = _anthropic_stream if self.path.endswith("/messages") else _stream
+        body = stream(say, len(self.server.seen))
         if say.status != 200:
             body = json.dumps({"error": {"message": say.text, "type": "invalid_request_error"}})
         try:
@@ -93,6 +123,7 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header(
                 "Content-Type", "text/event-stream" if say.status == 200 else "application/json"
             )
+            self.send_header("Retry-After", "1")
             self.end_headers()
             self.wfile.write(body.encode())
         except ConnectionError:
@@ -125,4 +156,30 @@ def _stream(say, number):
     header = {"id": f"reply-{number}", "object": "chat.completion.chunk", "model": "scripted"}
     return (
         "".join(f"data: {json.dumps(header | chunk)}\n\n" for chunk in chunks) + "data: [DONE]\n\n"
+    )
+
+
+def _anthropic_stream(say, number):
+    blocks = [({"type": "text", "text": ""}, {"type": "text_delta", "text": say.text})]
+    blocks = blocks[: bool(say.text)] + [
+        (
+            {"type": "tool_use", "id": f"toolu_{number}_{index}", "name": tool, "input": {}},
+            {"type": "input_json_delta", "partial_json": json.dumps(arguments)},
+        )
+        for index, (tool, arguments) in enumerate(say.calls)
+    ]
+    usage = {"input_tokens": say.tokens, "cache_read_input_tokens": say.cached, "output_tokens": 0}
+    message = {"id": f"msg_{number}", "type": "message", "role": "assistant", "content": []}
+    events = [("message_start", {"message": message | {"model": "scripted", "usage": usage}})]
+    for index, (block, delta) in enumerate(blocks):
+        events += [
+            ("content_block_start", {"index": index, "content_block": block}),
+            ("content_block_delta", {"index": index, "delta": delta}),
+            ("content_block_stop", {"index": index}),
+        ]
+    stop = {"stop_reason": "tool_use" if say.calls else "end_turn"}
+    events += [("message_delta", {"delta": stop, "usage": {"output_tokens": 50}})]
+    return "".join(
+        f"event: {kind}\ndata: {json.dumps({'type': kind, **data})}\n\n"
+        for kind, data in [*events, ("message_stop", {})]
     )

@@ -20,14 +20,41 @@ app = typer.Typer()
 def init(as_json: Json = False, project_root: ProjectRoot = None) -> None:
     """Create .env and the credentials. A second run creates only what is missing."""
     from clawline.home import initialise
+    from clawline_agent_runner.openclaw.own_model import own_model
     from clawline_shared.settings import load_settings
 
     settings = load_settings()
     created = [str(path) for path in initialise(settings)]
+    has_model = "OPENCLAW_LLM_MODEL" in settings.variables()
+    offer = {} if has_model else own_model(settings)
     if as_json:
-        return show_json({"home": str(settings.home), "created": created})
+        return show_json({"home": str(settings.home), "created": created, "offer": offer})
     show(f"Clawline's home is {settings.home}. {len(created)} files were created.")
-    return show(f"Set the model in {settings.home / '.env'}, then run `clawline up`.")
+    if offer:
+        _offer_model(settings, offer)
+    elif not has_model:
+        show(f"Set the model in {settings.home / '.env'}.")
+    return show("Then run `clawline up`. `clawline doctor` checks the set-up.")
+
+
+def _offer_model(settings: "Settings", offer: dict[str, str]) -> None:
+    from dotenv import set_key
+
+    from clawline_agent_runner.openclaw.models import login_command
+
+    env_file = settings.home / ".env"
+    show("Your OpenClaw's model is:")
+    show("\n".join(f"  {name}={value}" for name, value in offer.items()))
+    if sys.stdin.isatty() and typer.confirm("Use it for Clawline's agents?", default=True):
+        for name, value in offer.items():
+            set_key(env_file, name, value, quote_mode="auto")
+    else:
+        show(f"To use it, put that in {env_file}.")
+    if "OPENCLAW_LLM_BASE_URL" in offer:
+        show(f"Set OPENCLAW_LLM_API_KEY in {env_file} to its key.")
+    elif not settings.gateway_url:
+        provider = offer["OPENCLAW_LLM_MODEL"].partition("/")[0]
+        show(f"Log the dedicated Gateway in:\n  {login_command(provider)}")
 
 
 @app.command()
@@ -86,13 +113,22 @@ def _serve(settings: "Settings", names: list[str]) -> None:
 
 async def _needs_dedicated_gateway(settings: "Settings") -> bool:
     """Also says now, and not at the first workflow, what would stop the agents."""
+    from clawline_agent_runner.installer.plan import describe_drift, drift
     from clawline_agent_runner.openclaw.config import dedicated_gateway_problem, gateway_address
     from clawline_agent_runner.openclaw.gateway import Gateway, GatewayDownError
+    from clawline_agent_runner.openclaw.models import unlisted
+    from clawline_agent_runner.openclaw.routes import routes
+    from clawline_shared.contracts.core import Agent
 
     if settings.agent_runtime == "command":
         if not settings.agent_command:
             raise ClawlineError("BAD_SETTING", "The command runtime needs CLAWLINE_AGENT_COMMAND.")
         return False
+    if settings.gateway_url or not dedicated_gateway_problem(settings):
+        variables = settings.variables()
+        for route in set(routes(variables).values()):
+            if doubt := await unlisted(route, variables):
+                tell(doubt)
     if settings.gateway_url:
         gateway = Gateway(*gateway_address(settings))
         try:
@@ -100,6 +136,8 @@ async def _needs_dedicated_gateway(settings: "Settings") -> bool:
         except GatewayDownError as error:
             tell(f"Workflows will hold: {error.message}")
         await gateway.close()
+        if drifted := drift(settings, list(Agent)):
+            tell(f"Workflows will hold: {describe_drift(drifted)}")
         return False
     if problem := dedicated_gateway_problem(settings):
         tell(f"Workflows will hold: {problem}")

@@ -154,6 +154,7 @@ def permissions(user: User, node: str) -> Permissions:
             [
                 command("*"),
                 "$SRV.>",
+                f"$JS.API.STREAM.INFO.{DEAD_STREAM}",
                 f"$JS.API.CONSUMER.*.{EVENT_STREAM}",
                 f"$JS.API.CONSUMER.*.{EVENT_STREAM}.>",
                 f"$JS.API.CONSUMER.MSG.NEXT.{EVENT_STREAM}.*",

@@ -19,6 +19,7 @@ from clawline_shared.errors import ClawlineError
 from clawline_shared.files import write_atomically
 from clawline_shared.settings import Settings
 
+_WATCHED_FROM_BYTES = 512
 _KEEPS_DUTIES = "your only agent keeps its duties, as OpenClaw arranges for a second agent"
 
 
@@ -115,18 +116,20 @@ class Installation:
                 **edited,
             }
         earlier = {path: _bytes_of(path) for path in files}
-        if any(earlier[path] != self.config.saved[path] for path in edited):
+        if any((earlier[path] or b"") != self.config.saved[path] for path in edited):
             raise ClawlineError("CONFIG_CHANGED", "The config changed meanwhile. Run this again.")
         backup = self._back_up() if edited and any(self.config.saved.values()) else None
         try:
             for path, data in files.items():
+                if path == self.config.root:
+                    self._shrink_in_steps(data)
                 _write(path, data)
             if edited:
                 program.validate(self._settings)
         except BaseException:
-            for path, data in earlier.items():
-                if data != _bytes_of(path):
-                    _write(path, data) if data else path.unlink()
+            for path, old in earlier.items():
+                if old != _bytes_of(path):
+                    path.unlink() if old is None else _write(path, old)
             raise
         return backup
 
@@ -176,6 +179,14 @@ class Installation:
         found = value_at(self.config.values, added.path)
         return added.value in (found or []) if added.is_item else bool(found == added.value)
 
+    def _shrink_in_steps(self, data: bytes) -> None:
+        """OpenClaw takes a config of under half the size that it last saw for damaged, and would
+        from then on replace it with its own backup. So it is shown each halving, padded."""
+        size = len(self.config.saved[self.config.root])
+        while size >= _WATCHED_FROM_BYTES and (size := (size + 1) // 2) > len(data):
+            _write(self.config.root, data.ljust(size))
+            program.observe(self._settings)
+
     def _back_up(self) -> Path:
         folder = self._settings.layout.control / "config-snapshots"
         folder /= datetime.now(UTC).strftime("%Y%m%dT%H%M%S.%fZ")
@@ -207,8 +218,8 @@ def _additions(ours: Any, theirs: Any, path: tuple[str, ...]) -> Iterator[Added]
             yield Added(path=path, value=item, is_item=True, for_sole_agent=True)
 
 
-def _bytes_of(path: Path) -> bytes:
-    return path.read_bytes() if path.exists() else b""
+def _bytes_of(path: Path) -> bytes | None:
+    return path.read_bytes() if path.exists() else None
 
 
 def _write(path: Path, data: bytes) -> None:

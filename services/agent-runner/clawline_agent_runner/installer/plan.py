@@ -107,7 +107,9 @@ def _agent_item(
     if agent not in entries and value_at(config, wanted.provider_path(agent)):
         return Item("CONFLICT", agent, f"{'.'.join(wanted.provider_path(agent))} is taken")
 
-    files = {workspace / "AGENTS.md": rules_of(agent, settings)}
+    # Where these are absent, OpenClaw writes a persona and a first-run ritual of its own.
+    files = {workspace / name: "" for name in ("SOUL.md", "IDENTITY.md", "USER.md")}
+    files[workspace / "AGENTS.md"] = rules_of(agent, settings)
     if agent not in entries:
         return Item("ADD", agent, keys=keys, files=files)
     keys = {path: value for path, value in keys.items() if value_at(config, path) != value}

@@ -27,6 +27,11 @@ def validate(settings: Settings) -> None:
         raise _refused(settings, cause)
 
 
+def observe(settings: Settings) -> None:
+    """Have OpenClaw take note of the config as it is now, which `validate` does not."""
+    _run(settings, "agents", "list", "--json")
+
+
 def rehearse(settings: Settings, config: dict[str, Any], patch: dict[str, Any]) -> dict[str, Any]:
     """What OpenClaw itself would write, tried on a copy: on the real file it would drop comments.
 

@@ -111,6 +111,10 @@ def dedicated_keys(settings: Settings, routes: dict[Agent, Route]) -> Keys:
         "agents.defaults.heartbeat.every": "0m",
         "agents.defaults.maxConcurrent": settings.agent_slots + 1,
     }
+    if known:
+        # It never runs. OpenClaw shares a login with every agent only if it is the login of `main`.
+        workspace = str(settings.layout.openclaw / "workspaces" / "main")
+        keys["agents.entries.main"] = {"workspace": workspace, "tools": {"deny": ["*"]}}
     return {tuple(name.split(".")): value for name, value in keys.items()}
 
 

@@ -1,6 +1,7 @@
 """The `openclaw` runtime: one session for each run, rooted in the run's folder."""
 
 import dataclasses
+from pathlib import Path
 
 from clawline_agent_runner.installer import plan
 from clawline_agent_runner.installer.wanted import SHELL_TOOL
@@ -45,15 +46,17 @@ class OpenClawRuntime:
         await self._gateway.connect(patience)
         return self._gateway
 
+    async def open_session(self, agent: Agent, session: str, folder: Path) -> None:
+        if self._settings.gateway_url:
+            # Or such a Gateway writes its stock rules there, and sends them with every call.
+            (folder / "AGENTS.md").touch()
+        await self._gateway.call("sessions.create", key=session, agentId=agent, cwd=str(folder))
+
     async def drive(self, prompt: Prompt) -> Reply:
-        gateway, session, lease = (
-            await self.gateway_for(prompt.agent),
-            prompt.turn.session,
-            prompt.lease,
-        )
-        await gateway.call(
-            "sessions.create", key=session, agentId=prompt.agent, cwd=str(prompt.folder.path)
-        )
+        session, lease = prompt.turn.session, prompt.lease
+        gateway = await self.gateway_for(prompt.agent)
+        if not prompt.turn.repair:
+            await self.open_session(prompt.agent, session, prompt.folder.path)
         ticket = f"Your ticket for {SHELL_TOOL}: {prompt.ticket}"
         reply = await sessions.take_turn(
             gateway,

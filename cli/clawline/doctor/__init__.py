@@ -1,0 +1,1 @@
+"""`clawline doctor`: what would stop a workflow, each with its cure."""
