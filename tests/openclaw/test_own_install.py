@@ -6,10 +6,17 @@ import stat
 
 import pytest
 
-from tests.support.agent.puppet import DOUBLE, FAULTLESS
+from tests.support.agent.puppet import DOUBLE
 from tests.support.components import free_port
-from tests.support.gateway import APPROVE, DELIVERED, DONE, ask_gateway, develop, users_gateway
-from tests.support.model import Say, call, stage
+from tests.support.gateway import (
+    DELIVERED,
+    DONE,
+    ask_gateway,
+    develop,
+    faultless,
+    users_gateway,
+)
+from tests.support.model import Say, call
 from tests.support.repositories import changed_files
 from tests.support.stack import Stack, eventually
 
@@ -134,22 +141,13 @@ def test_install_changes_only_what_is_ours(stack, model, state, original, repo):
 
 def test_a_chat_message_starts_a_workflow_that_delivers_a_branch(stack, model, repo):
     def script(chat):
-        test = FAULTLESS["testing"]
-        design = FAULTLESS["design"]
-        steps = {
-            "manager": [
-                chat.use("clawline__submit", repository="elsewhere", request="Add double"),
-                chat.use("clawline__submit", repository="Calculator", request="Add double"),
-                Say(f"Started. {''.join(chat.results[-1:])}"),
-            ],
-            "requirement": [stage(FAULTLESS["requirements"]["result"])],
-            "architect": [stage(design["result"]), stage(design["plan"][0], "tasks.jsonl")],
-            "developer": [chat.run(DOUBLE), DONE],
-            "review": [APPROVE],
-            "test": [chat.run(test["run"]), stage(test["result"])],
-            "release": [stage(FAULTLESS["release"]["result"])],
-        }
-        return chat.follow(*steps[chat.role])
+        if chat.role != "manager":
+            return faultless(chat)
+        return chat.follow(
+            chat.use("clawline__submit", repository="elsewhere", request="Add double"),
+            chat.use("clawline__submit", repository="Calculator", request="Add double"),
+            Say(f"Started. {''.join(chat.results[-1:])}"),
+        )
 
     model.script = script
     assert stack.cli("repo", "add", repo).returncode == 0

@@ -8,7 +8,7 @@ import urllib.request
 
 from clawline_agent_runner.openclaw.config import gateway_address
 from clawline_agent_runner.openclaw.gateway import Gateway
-from tests.support.agent.puppet import FAULTLESS
+from tests.support.agent.puppet import DOUBLE, FAULTLESS
 from tests.support.model import Say, stage
 from tests.support.stack import clean_environment, eventually
 
@@ -23,6 +23,20 @@ def develop(model, script):
     model.script = lambda chat: (
         script(chat) if chat.role == "developer" else chat.follow(*others[chat.role])
     )
+
+
+def faultless(chat):
+    """Script every worker of a standard flow that adds `double` to the calculator."""
+    test, design = FAULTLESS["testing"], FAULTLESS["design"]
+    steps = {
+        "requirement": [stage(FAULTLESS["requirements"]["result"])],
+        "architect": [stage(design["result"]), stage(design["plan"][0], "tasks.jsonl")],
+        "developer": [chat.run(DOUBLE), DONE],
+        "review": [APPROVE],
+        "test": [chat.run(test["run"]), stage(test["result"])],
+        "release": [stage(FAULTLESS["release"]["result"])],
+    }
+    return chat.follow(*steps[chat.role])
 
 
 def ask_gateway(stack, method, **params):
