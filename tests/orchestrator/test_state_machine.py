@@ -5,6 +5,7 @@ import random
 import shutil
 import tempfile
 
+import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
@@ -16,15 +17,22 @@ from hypothesis.stateful import (
 )
 
 from clawline_orchestrator import audit, people
+from clawline_orchestrator.facts import Facts
 from tests.orchestrator.world import World
 from tests.support.pretend import BASE, FAULTS
 
 seen = collections.Counter()
+NEEDS_APPROVAL = {
+    "removed": "WEAKENED_TESTS",
+    "steers tests": "WEAKENED_TESTS",
+    "dependencies": "DEPENDENCIES",
+}
 
 
 class Workflow(RuleBasedStateMachine):
-    def __init__(self):
+    def __init__(self, habit=None):
         super().__init__()
+        self.habit = habit or {}
         self.home = tempfile.mkdtemp()
         self.world = World(self.home)
         self.held, self.settled, self.id = [], [], None
@@ -47,6 +55,7 @@ class Workflow(RuleBasedStateMachine):
             for job in self.world.queued():
                 assert self.world.claim(job)
                 assert not self.world.claim(job, "another")
+                self.check_that_it_was_earned(job.work)
                 self.held.append(job)
             if self.held:
                 self.settle_one()
@@ -55,10 +64,33 @@ class Workflow(RuleBasedStateMachine):
         job = self.held.pop(self.random.randrange(len(self.held)))
         faults = FAULTS.get(job.work.kind, []) * 4 + ["breaks"]
         sloppy = self.random.random() < self.sloppiness
-        self.settled.append(
-            self.world.settlement(job, self.random.choice(faults) if sloppy else None)
-        )
+        fault = self.random.choice(faults) if sloppy else None
+        task = self.world.state(self.id).tasks.get(job.scope.task)
+        if task:
+            fault = self.habit.get((task.phase, job.work.kind), fault)
+        self.settled.append(self.world.settlement(job, fault))
         self.world.engine.settle(self.settled[-1])
+
+    def check_that_it_was_earned(self, work):
+        """Each gate is checked at the next job, and not only in the few examples that deliver."""
+        truth = self.world.workers
+        if work.kind == "merge":
+            assert truth.faults["turn", work.commit] != "secret"
+        duty = work.assignment.duty if work.kind == "turn" else None
+        if duty not in ("review", "release"):
+            return
+        state, commit = self.world.state(self.id), work.assignment.commit
+        approved = {each.concern for each in state.approvals.values() if each.action == "approve"}
+        assert commit in truth.passing
+        for kind in ("merge", "test"):
+            concern = NEEDS_APPROVAL.get(truth.faults[kind, commit])
+            assert not concern or concern in approved
+        if duty == "release" and truth.faults["test", commit] == "unproven":
+            assert "UNPROVEN" in approved
+        reviews = Facts(state).reviews
+        if duty == "review" and reviews and reviews[-1].commit == commit and reviews[-1].blocking:
+            lists = [task.outputs for task in state.tasks.values() if task.duty == "testing"]
+            assert "UNCHANGED" in approved or any(each != lists[0] for each in lists)
 
     @rule(overdue=st.booleans())
     def a_worker_stalls_and_reports_later(self, overdue):
@@ -114,14 +146,17 @@ class Workflow(RuleBasedStateMachine):
             self.world.close()
             shutil.rmtree(self.home)
 
+    def runs_until_it_stops(self):
+        for _ in range(100):
+            self.workers_work(20)
+            if (state := self.world.state(self.id)).workflow.condition != "ACTIVE":
+                return state
+        raise AssertionError("It neither ends nor asks a person.")
+
     def runs_to_its_end(self):
         """Left alone it stops. Then a person who says yes to everything takes it further."""
         for _ in range(6):
-            for _ in range(100):
-                self.workers_work(20)
-                if self.world.state(self.id).workflow.condition != "ACTIVE":
-                    break
-            assert self.world.state(self.id).workflow.condition != "ACTIVE"
+            self.runs_until_it_stops()
             self.what_is_delivered_was_tested_and_reviewed()
             self.it_is_never_stuck_or_doubled()
             self.a_person_decides(ending=False)
@@ -142,3 +177,32 @@ def test_misbehaving_agents_never_get_an_unproven_commit_delivered():
     assert seen["READY_FOR_OPERATIONS_HANDOFF"] >= 10
     for place in ("FAILURE_TRIAGE", "DEVELOPER_REWORK", "WEAKENED_TESTS", "QUESTION", "BUDGET"):
         assert seen[place], place
+
+
+@pytest.mark.parametrize(
+    ("habit", "stop"),
+    [
+        ({("DEVELOPMENT", "turn"): "secret"}, "HOLD"),
+        ({("DEVELOPMENT", "merge"): "dependencies"}, "DEPENDENCIES"),
+        ({("TESTING", "test"): "removed"}, "WEAKENED_TESTS"),
+        ({("TESTING", "test"): "fails"}, "CAP"),
+        ({("TESTING", "test"): "unproven"}, "UNPROVEN"),
+        (
+            {("TEST_CODE_REVIEW", "ingest"): "faults a test", ("TESTING", "turn"): "idle"},
+            "UNCHANGED",
+        ),
+        ({("RELEASE_VERIFICATION", "ingest"): "objects"}, "NO_GO"),
+    ],
+)
+def test_a_fault_that_outlasts_every_retry_meets_its_gate(habit, stop):
+    """Chance alone seldom repeats a fault often enough to get there."""
+    machine = Workflow(habit)
+    machine.submit(flow="standard", checkpoints=[], seed=0, sloppiness=0)
+    try:
+        state = machine.runs_until_it_stops()
+    finally:
+        machine.world.close()
+        shutil.rmtree(machine.home)
+    assert (
+        state.open_approval.concern if state.open_approval else state.workflow.condition
+    ) == stop

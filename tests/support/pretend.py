@@ -39,7 +39,7 @@ FAULTS = {
         "spends",
         *(e for e in jobs.Ending if e != "FINISHED"),
     ],
-    "ingest": ["invalid", "objects"],
+    "ingest": ["invalid", "objects", "faults a test"],
     "merge": ["conflict", "dependencies", "steers tests"],
     "test": ["fails", "fails", "ran nothing", "removed", "unproven", "lies in exit code"],
 }
@@ -60,11 +60,18 @@ class Pretend:
         self.assignments = {}
         # The truth, kept apart from the orchestrator's records.
         self.passing, self.approved, self.delivered = set(), set(), []
+        self.faults = {}
 
     def _commit(self):
         return hashlib.sha1(str(next(self.count)).encode()).hexdigest()
 
     def result(self, job, fault=None):
+        result = self._result(job, fault)
+        if commit := getattr(result, "commit", None):
+            self.faults[job.work.kind, commit] = fault
+        return result
+
+    def _result(self, job, fault):
         match job.work:
             case jobs.Pin():
                 project = Project(test="test", setup="set-up")
@@ -104,6 +111,8 @@ class Pretend:
             rejection = jobs.Rejection(path="result.json", code="SCHEMA_INVALID", errors=["No."])
             return jobs.Ingested(rejections=[rejection])
         objection = OBJECTIONS.get(duty, {}) if fault == "objects" else {}
+        if (duty, fault) == ("review", "faults a test"):
+            objection = {"findings": [BLOCKER | {"file": "tests/test_calc.py"}]}
         files = {"result.json": json.dumps(FAULTLESS[duty]["result"] | objection)}
         if job.work.asked:
             files = {"question.json": '{"question": "Which?"}'}
