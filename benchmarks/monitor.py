@@ -100,7 +100,7 @@ def _requests(workflows):
 
     while True:
         yield "the board", "/api/workflows?limit=30"
-        yield "a search", f"/api/workflows?limit=30&q={sentence(chance, 2)}+{workflow()[-2:]}"
+        yield "a search", f"/api/workflows?limit=30&q={sentence(chance, 1)}+{workflow()[-3:]}"
         yield "a workflow", f"/api/workflows/{workflow()}"
         yield "the agents", "/api/agents"
         yield "sessions", f"/api/agents/{chance.choice(list(Agent))}/sessions"

@@ -232,7 +232,7 @@ def test_what_a_later_release_or_a_fault_wrote_is_passed_over(fed):
         ]
     )
     eventually(lambda: get(fed, "/api/workflows/wf-later")["workflow"]["reason"] == "Still read")
-    assert health(fed)["status"] == "degraded"  # Up to date, though it runs alone.
+    eventually(lambda: health(fed)["status"] == "degraded")  # Up to date, though it runs alone.
 
 
 def test_streams_that_the_first_release_stored_open_whole(tmp_path):

@@ -109,6 +109,7 @@ def test_a_stalled_run_stands_out_and_an_ended_one_says_why(fed, at):
     fed.feed([author.submitted("Stalls"), *author.starts(1, Agent.TEST, Phase.TESTING, -1)])
     page.locator(".card.bad", has_text="Stalled: overdue").click()
     expect(page.locator(".task.stalled")).to_be_visible()
+    expect(page.locator(".station.here.bad")).to_be_visible()
     for number, code in enumerate([Ending.INTERRUPTED, "A_NEW_CODE"], 2):
         task, run = f"t{number}", f"r{number}"
         ended = events.RunFinished(task=task, run=run, code=code, usage=Usage(), model=None)

@@ -20,7 +20,7 @@ class Metrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         view, viewers, health = self._view, self._viewers, self._view.health()
-        current = health.status in ("ok", "degraded")
+        current = view.whole and health.status != "stale"
         yield GaugeMetricFamily("clawline_monitor_current", "1 if the view is up to date", current)
         yield GaugeMetricFamily("clawline_monitor_viewers", "Live viewers", viewers.count)
         yield CounterMetricFamily(

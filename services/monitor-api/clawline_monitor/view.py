@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import time
 from collections import Counter
 from datetime import UTC, datetime
@@ -60,7 +61,7 @@ class View:
         services, status = self._services, "ok"
         if not self._bus.client.is_connected or (self.whole and not all(self._current.values())):
             services, status = dict.fromkeys(services, "unknown"), "stale"
-        elif not self.whole:
+        elif not self.whole or "unknown" in services.values():
             status = "catching_up"
         elif "down" in services.values():
             status = "degraded"
@@ -116,6 +117,7 @@ class View:
             try:
                 last_event = await self.workflows.catch_up()
                 last_record = await self.conversations.catch_up()
+                gc.freeze()  # Or every full collection walks the history while viewers wait.
                 self.whole = True
                 for stream in self._current:
                     self._on_check(stream, True)

@@ -1,7 +1,7 @@
 // The phase graph: a line of stations, with the ways back beside it. It stands upright on a phone.
 
 import { h } from "./dom.js";
-import { toneOf } from "./parts.js";
+import { stallOf, toneOf } from "./parts.js";
 import { named, say } from "./words.js";
 
 export const MAIN_LINE = {
@@ -89,7 +89,7 @@ function towards(from, to, distance) {
 function station(phase, { x, y, label }, workflow, visits) {
   const count = visits.filter((visit) => visit.phase === phase).length;
   const here = phase === workflow.phase && workflow.outcome !== "READY_FOR_OPERATIONS_HANDOFF";
-  const tone = here ? toneOf(workflow.outcome ?? workflow.condition) : !count ? "ahead" : phase in BESIDE ? "warn" : "good";
+  const tone = here ? toneOf(workflow.outcome ?? stallOf(workflow) ?? workflow.condition) : !count ? "ahead" : phase in BESIDE ? "warn" : "good";
   const mark = here && workflow.condition !== "ACTIVE" ? (workflow.outcome ? "×" : "!") : count > 1 ? count : null;
   return h(
     `g.station.${tone}.${here ? "here" : ""}`,
