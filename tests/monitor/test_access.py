@@ -2,6 +2,7 @@
 
 import base64
 import contextlib
+import signal
 import socket
 
 import pytest
@@ -107,10 +108,17 @@ def test_viewers_and_connections_are_capped_and_idle_ones_are_closed(fed):
         assert statuses == [200] * 3
         assert "Poll" in fetch(fed, "/api/stream", **BEARER).body["message"]
         assert fetch(fed, "/api/changes", **BEARER).status == 200
-        mute = [held.enter_context(socket.create_connection(address)) for _ in range(5)]
+        monitor = fed.processes["monitor-api"]
+        monitor.send_signal(signal.SIGSTOP)  # So that it finds them all at once.
+        try:
+            mute = [held.enter_context(socket.create_connection(address, 20)) for _ in range(5)]
+        finally:
+            monitor.send_signal(signal.SIGCONT)
+        assert mute[-1].recv(100).startswith(b"HTTP/1.1 503")
         mute[0].sendall(b"GET / HTTP/1.1\r\nHo")
+        for _ in range(2):  # The requests above may have given their places up since.
+            held.enter_context(socket.create_connection(address))
         refused = fetch(fed, "/", **BEARER)
         assert (refused.status, refused.body["code"]) == (503, "BUSY")
-        eventually(lambda: fetch(fed, "/", **BEARER).status == 200, 20)
-        mute[0].settimeout(2)
+        eventually(lambda: fetch(fed, "/", **BEARER).status == 200, 40)
         assert mute[0].recv(1) == b""

@@ -39,10 +39,18 @@ async def serve(settings: Settings, ready: Callable[[], None]) -> None:
         http = runner.server
         assert http
 
-        def accept() -> asyncio.BaseProtocol:
-            return http() if len(http.connections) < cap else Full()
+        loop = asyncio.get_running_loop()
+        # aiohttp counts a connection a moment after it is accepted, so a burst would pass the cap.
+        uncounted: list[None] = []
 
-        server = await asyncio.get_running_loop().create_server(accept, sock=port)
+        def accept() -> asyncio.BaseProtocol:
+            if len(http.connections) + len(uncounted) >= cap:
+                return Full()
+            uncounted.append(None)
+            loop.call_soon(uncounted.pop)
+            return http()
+
+        server = await loop.create_server(accept, sock=port)
         stack.callback(server.close)
         log().info("monitor.listening", url=settings.monitor_url)
         ready()
