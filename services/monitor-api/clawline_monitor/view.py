@@ -115,8 +115,11 @@ class View:
     async def _read(self) -> NoReturn:
         while True:
             try:
-                last_event = await self.workflows.catch_up()
-                last_record = await self.conversations.catch_up()
+                # Side by side, so that NATS looks up one's answers while the other's are parsed.
+                async with asyncio.TaskGroup() as group:
+                    events = group.create_task(self.workflows.catch_up())
+                    records = group.create_task(self.conversations.catch_up())
+                last_event, last_record = events.result(), records.result()
                 gc.freeze()  # Or every full collection walks the history while viewers wait.
                 self.whole = True
                 for stream in self._current:
