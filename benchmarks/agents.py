@@ -10,13 +10,11 @@ from benchmarks.rows import Row, at_least, under
 from benchmarks.timing import median_seconds, scratch
 from clawline_agent_runner.openclaw.config import environment
 from clawline_probe.tokens import count_tokens
-from tests.support.agent.puppet import DOUBLE
 from tests.support.components import free_port
 from tests.support.gateway import (
+    APPROVE,
     DELIVERED,
-    DONE,
     ask_gateway,
-    develop,
     faultless,
     users_gateway,
 )
@@ -43,17 +41,31 @@ def openclaw(stack, arguments):
 
 
 def turn_seconds(stack, model, repo):
-    """A review of two model calls and one write, from the claim until its output is ingested."""
-    develop(model, lambda chat: chat.follow(chat.run(DOUBLE), DONE))
-    ours, theirs = [], []
-    for _ in range(_TURNS):
+    """Two model calls and one write: ours from the claim until its output is ingested, by the CLI,
+    and by a bare WebSocket. As in a workflow, each follows another agent's turn, which costs
+    OpenClaw a new database thread."""
+
+    def session(agent):
+        return f"agent:{agent}:{secrets.token_hex(4)}"
+
+    def by_cli():
+        key = session("architect-agent")
+        openclaw(stack, ["agent", "--agent", "architect-agent", "--session-key", key, "-m", "Go."])
+
+    def by_socket():
+        key = session("release-agent")
+        ask_gateway(stack, "agent", sessionKey=key, message="Go.", idempotencyKey=key)
+
+    def once():
         (run,) = stack.agent_runs(stack.run(repo, flow="fast"), "review")
         started, ended = (datetime.fromisoformat(run[key]) for key in ("started_at", "ended_at"))
-        ours.append((ended - started).total_seconds())
-        session = f"agent:review-agent:{secrets.token_hex(4)}"
-        command = ["agent", "--agent", "review-agent", "--session-key", session, "-m", "Review."]
-        theirs.append(median_seconds(lambda command=command: openclaw(stack, command), 1))
-    return median(ours), median(theirs)
+        ours = (ended - started).total_seconds()
+        return ours, median_seconds(by_cli, 1), median_seconds(by_socket, 1)
+
+    model.script = lambda chat: (
+        faultless(chat) if chat.role == "developer" else chat.follow(APPROVE)
+    )
+    return map(median, zip(*(once() for _ in range(_TURNS)), strict=True))
 
 
 def on_a_stock_agent(root, model, briefs):
@@ -115,7 +127,7 @@ def measure(peers: bool) -> list[Row]:
             model.script = faultless
             assert stack.start().run(repo).outcome == DELIVERED
             ours = list(model.seen)
-            turn, by_cli = turn_seconds(stack, model, repo)
+            turn, by_cli, bare = turn_seconds(stack, model, repo)
         briefs = [(chat.role, chat.brief) for chat in ours if not chat.step]
         stock, install = on_a_stock_agent(root, model, briefs)
     assert len(stock) == len(ours), "both made the same calls"
@@ -128,6 +140,7 @@ def measure(peers: bool) -> list[Row]:
         Row("Model calls that only coordinate", coordinating, "calls", "0", not coordinating),
         Row("One agent turn", turn, "s"),
         Row("One agent turn, `openclaw agent`", by_cli, "s"),
+        Row("One agent turn, a bare WebSocket", bare, "s"),
         at_least("One agent turn, the CLI against ours", by_cli / turn, "times", 4),
         Row(f"Input of a standard workflow, {len(ours)} calls", input_tokens(ours), "tokens"),
         Row("Input of the same calls by a stock agent", input_tokens(stock), "tokens"),
