@@ -1,6 +1,8 @@
 """The real OpenClaw Gateway and real Docker containers. Only the model is scripted."""
 
+import asyncio
 import json
+import re
 import subprocess
 import sys
 import tarfile
@@ -9,6 +11,8 @@ import psutil
 import pytest
 
 from clawline_agent_runner.openclaw.config import gateway_address
+from clawline_agent_runner.openclaw.gateway import Gateway
+from clawline_agent_runner.openclaw.sessions import take_turn
 from tests.support.agent.puppet import DOUBLE, FAULTLESS
 from tests.support.gateway import APPROVE, DELIVERED, DONE, ask_gateway, develop, is_archived
 from tests.support.model import Say, call, stage
@@ -341,6 +345,34 @@ def test_a_brief_rate_limit_costs_nothing(stack, model, repo):
     develop(model, lambda chat: chat.follow(chat.run(DOUBLE), DONE) if model.seen[1:] else limited)
     status = stack.run(repo, flow="fast")
     assert [run["code"] for run in stack.agent_runs(status, "developer")] == ["DONE"]
+
+
+def test_long_output_is_cut_and_can_be_read_on(stack, model, repo):
+    def script(chat):
+        saved = re.findall(r"\.\./input/\S+txt", "".join(chat.results))
+        more = chat.run(f"sed -n 25000p {''.join(saved)}; {DOUBLE}")
+        return chat.follow(chat.run("seq 50000"), more, DONE)
+
+    develop(model, script)
+    assert stack.run(repo, flow="fast").outcome == DELIVERED
+    cut, line = model.seen[2].results
+    assert len(cut) < 13_000
+    assert "\n25000\n" not in cut
+    assert line.startswith("25000\n")
+
+
+async def test_a_turn_outlives_a_dropped_socket(stack, model):
+    model.script = lambda chat: model.hang()
+    gateway = Gateway(*gateway_address(stack.settings))
+    await gateway.connect()
+    session = "agent:architect-agent:dropped"
+    turn = asyncio.create_task(take_turn(gateway, session, "Go.", key="dropped", seconds=60))
+    await asyncio.to_thread(eventually, lambda: model.seen)
+    await gateway.close()
+    model.release.set()
+    reply = await turn
+    await gateway.close()
+    assert (reply.ending, reply.detail, len(model.seen)) == ("FINISHED", "Done.", 1)
 
 
 def test_a_safe_restart_lets_the_run_finish(stack, model, repo):

@@ -237,6 +237,15 @@ def test_changed_rules_hold_dispatch_and_install_waits_for_runs(stack, model, re
     assert "Use tabs." in [chat for chat in model.seen if chat.role == "developer"][-1].system
 
 
+def test_an_outage_that_outlasts_the_deadline_uses_no_attempt(stack, model, repo):
+    develop(model, lambda chat: Say("Internal error.", status=500))
+    stack.stop()
+    held = stack.start(CLAWLINE_RUN_SECONDS="6").run(repo, flow="fast")
+    assert "its provider is down or is limiting the rate" in held.reason
+    assert (held.condition, stack.records(held).tasks[-1]["strikes"]) == ("HOLD", 0)
+    eventually(lambda: stack.wait(held).explanation)
+
+
 def test_uninstall_gives_the_config_back(stack, model, state, original):
     assert not agents(stack, "uninstall")["applied"]
     assert config_of(state) != original

@@ -117,7 +117,8 @@ class _Handler(BaseHTTPRequestHandler):
         stream = _anthropic_stream if self.path.endswith("/messages") else _stream
         body = stream(say, len(self.server.seen))
         if say.status != 200:
-            body = json.dumps({"error": {"message": say.text, "type": "invalid_request_error"}})
+            kind = "invalid_request_error" if say.status < 500 else "server_error"
+            body = json.dumps({"error": {"message": say.text, "type": kind}})
         try:
             self.send_response(say.status)
             self.send_header(

@@ -154,7 +154,7 @@ class Installation:
     def _rehearse(self, before: dict[str, Any], *, expands: bool) -> None:
         patch = _patch(before, self.config.values)
         if expands:
-            patch.setdefault("agents", {})["ownership"] = "explicit"
+            patch["agents"] = patch.get("agents", {}) | {"ownership": "explicit"}
         written = program.rehearse(self._settings, before, patch)
         written.pop("meta", None)
         for added in list(_additions(self.config.values, written, ())) if expands else ():
