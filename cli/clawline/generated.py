@@ -5,12 +5,12 @@ from pathlib import Path
 
 from clawline.event_schemas import event_files
 from clawline.home import env_template
-from clawline_agent_runner.project import ProjectFile
 from clawline_shared.contracts.commands import Status
 from clawline_shared.contracts.core import Record
 from clawline_shared.contracts.events import Event
 from clawline_shared.contracts.outputs import CONTRACTS, QUESTION, Question, schema_of
 from clawline_shared.contracts.report import Report
+from clawline_shared.project_file import ProjectFile
 
 
 def generated_files() -> dict[str, str]:

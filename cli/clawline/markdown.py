@@ -23,6 +23,8 @@ def render(report: Report) -> str:
         "*Observed* is what the host saw for itself. *Claimed* is an agent's word.",
         "## Request",
         fenced(mask_secrets(report.request)),
+        *["## Feedback on earlier rounds"] * bool(report.feedback),
+        *(fenced(mask_secrets(text)) for text in report.feedback),
         *_table(
             "Criteria (the wording and the choice of tests are claimed)",
             ["Id", "Criterion", "Result", "Evidence"],
@@ -47,12 +49,7 @@ def render(report: Report) -> str:
             "Findings (claimed; their fate is observed)",
             ["Severity", "Place", "Problem", "Fate"],
             [
-                [
-                    f.finding.severity,
-                    _place(f.finding.file, f.finding.line),
-                    f.finding.problem,
-                    f.fate,
-                ]
+                [f.finding.severity, f.finding.place, f.finding.problem, f.fate]
                 for f in report.findings
             ],
         ),
@@ -83,14 +80,10 @@ def _table(title: str, header: list[str], rows: Iterable[Sequence[object]]) -> l
     return [f"## {title}", "\n".join(lines)]
 
 
-def _place(file: str, line: int | None) -> str:
-    return f"{file}:{line}" if line else file
-
-
 def _criterion(result: CriterionResult) -> list[str]:
     evidence = result.test_lines
     if result.citation:
-        evidence.append(f"a reviewer cites {_place(result.citation.file, result.citation.line)}")
+        evidence.append(f"a reviewer cites {result.citation.file}:{result.citation.line}")
     proof = result.proof + ("" if result.source == result.proof else f" ({result.source})")
     text = result.criterion.text + ("" if result.criterion.required else " (optional)")
     return [result.criterion.id, text, proof, "; ".join(evidence) or "none"]
@@ -123,7 +116,9 @@ def _tests(report: Report) -> list[str]:
             rows.append(["First, failing log", f"sha256 {run.first_log.sha256}"])
         rows += [
             ["Command", f"{run.command} (exit code {run.exit_code}, {run.seconds:g} s)"],
+            *([c.name.title(), f"{c.command} (exit code {c.exit_code})"] for c in run.checks),
             ["Sandbox", _sandbox(run.sandbox)],
+            *([f"Service {name}", image] for name, image in run.sandbox.services.items()),
             ["Log", f"sha256 {run.log.sha256}"],
         ]
     return _table("Tests (observed)", ["What", "Result"], [row for row in rows if row[1]])

@@ -1,12 +1,13 @@
 """Following a workflow at the terminal, and saying where it stands."""
 
 import contextlib
+import re
 import shlex
 from collections.abc import Callable, Iterator
 from datetime import datetime
 
 from clawline.client import Client
-from clawline.terminal import EXIT_FAILED, EXIT_NEEDS_PERSON, show, show_json, tell
+from clawline.terminal import EXIT_FAILED, EXIT_NEEDS_PERSON, show, show_json, show_rows, tell
 from clawline_shared.bus.streams import follow_events
 from clawline_shared.contracts.commands import Status
 from clawline_shared.contracts.core import Condition, Outcome
@@ -90,6 +91,7 @@ def show_status(status: Status, *, as_json: bool) -> None:
     )
     rows = {
         "Request": status.title,
+        "Revises": status.revises and status.revises.workflow_id,
         "Reason": status.reason,
         "Manager": status.explanation,
         "Now": "\n".join(status.working_on),
@@ -103,17 +105,40 @@ def show_status(status: Status, *, as_json: bool) -> None:
         + (f"; cost {status.cost:g}" if status.cost is not None else "")
         if status.tokens_counted
         else "not counted",
+        "Evidence": "\n".join(f"clawline show {status.workflow_id} {t}" for t in status.evidence),
         "Next": "\n".join(status.next),
+        **closing_commands(status),
     }
-    if status.branch:
-        rows["Next"] = shlex.join(
-            ["git", "-C", status.repo, "diff", f"{(status.base or '')[:12]}..{status.branch}"]
-        )
     show(f"{status.workflow_id}  {status.standing}")
-    for label, value in rows.items():
-        if value:
-            show(f"  {label:<8} " + str(value).replace("\n", "\n" + " " * 11))
-    return None
+    return show_rows(rows)
+
+
+def closing_commands(status: Status) -> dict[str, str]:
+    workflow, branch = status.workflow_id, status.branch
+    if not branch:
+        return {"Export": f"clawline export {workflow}"} if status.outcome and status.commit else {}
+
+    def git(*words: str) -> str:
+        return shlex.join(["git", "-C", status.repo, *words])
+
+    upstream = re.fullmatch(r"refs/(?:heads|remotes/([^/]+))/(.+)", status.base_branch or "")
+    remote = (upstream and upstream[1]) or "origin"
+    if earlier := status.revises:
+        push = git(
+            "push", *["--force-with-lease"] * earlier.rebased, remote, f"{branch}:{earlier.branch}"
+        )
+        request = ["edit", earlier.branch]
+    else:
+        push = git("push", "--set-upstream", remote, branch)
+        request = ["create", "--head", branch, *(["--base", upstream[2]] if upstream else [])]
+        request.append(f"--title={status.title}")
+    forge = f"cd {shlex.quote(status.repo)} && gh pr {shlex.join(request)} --body-file -"
+    return {
+        "Review": git("log", "--patch", "--reverse", f"{(status.base or '')[:12]}..{branch}"),
+        "Revise": f"clawline revise {workflow} FEEDBACK",
+        "Merge": git("merge", branch),
+        "Open PR" if not earlier else "Push": f"{push}\nclawline report {workflow} | ({forge})",
+    }
 
 
 def exit_code(status: Status) -> int:

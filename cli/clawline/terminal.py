@@ -2,6 +2,7 @@
 
 import json
 import sys
+from collections.abc import Mapping
 
 from clawline_shared.text import printable
 
@@ -19,3 +20,9 @@ def show_json(value: object) -> None:
 
 def tell(text: str) -> None:
     print(printable(text), file=sys.stderr, flush=True)
+
+
+def show_rows(rows: Mapping[str, object]) -> None:
+    for label, value in rows.items():
+        if value:
+            show(f"  {label:<8} " + str(value).replace("\n", "\n" + " " * 11))

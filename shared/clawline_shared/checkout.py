@@ -14,18 +14,34 @@ class Checkout:
     async def git(self, *arguments: str | Path) -> str:
         return decode(await git("-C", self.path, *arguments))
 
+    def folder_of(self, path: Path) -> str:
+        """From the root, which itself is the empty text."""
+        place = path.resolve()
+        return "/".join(place.relative_to(self.path).parts) if self.path in place.parents else ""
+
+    async def is_checked_out(self, branch: str) -> bool:
+        """In any worktree, or about to be again, at the end of a rebase."""
+        lines = (await self.git("worktree", "list", "--porcelain")).splitlines()
+        common = self.path / await self.git("rev-parse", "--git-common-dir")
+        rebasing = [
+            *common.glob("rebase-*/head-name"),
+            *common.glob("worktrees/*/rebase-*/head-name"),
+        ]
+        lines += [f"branch {decode(file.read_bytes())}" for file in rebasing]
+        return f"branch refs/heads/{branch}" in lines
+
     async def find(self, revision: str) -> str | None:
         try:
             return await self.git("rev-parse", "--verify", "--end-of-options", revision)
         except GitError:
             return None
 
-    async def commit_of(self, base: str) -> str:
+    async def commit_of(self, base: str, option: str = "--base") -> str:
         if commit := await self.find(f"{base}^{{commit}}"):
             return commit
         if base == "HEAD":
             raise ClawlineError("NO_COMMIT", f"{self.path} has no commit. Make one first.")
-        raise ClawlineError("NO_COMMIT", f"{base} is not a commit in {self.path}. Check --base.")
+        raise ClawlineError("NO_COMMIT", f"{base} is not a commit in {self.path}. Check {option}.")
 
     async def branch_of(self, base: str) -> str | None:
         """The full name of the branch that `base` names, if any. A detached HEAD counts as one."""

@@ -138,16 +138,30 @@ class Mirror:
         listing = await self.on_folder(folder, index, "ls-files", "-z", *options)
         return os.fsdecode(listing).split("\0")[:-1]
 
-    async def check_out(
-        self, commit: str, folder: Path, index: Path, tags: Mapping[str, str] = {}
-    ) -> None:
-        """Fill `folder` with a commit, and give it a `.git` of its own that borrows objects."""
-        folder.mkdir(parents=True)
-        index.parent.mkdir(parents=True, exist_ok=True)
+    async def _fill(self, folder: Path, index: Path, commit: str) -> None:
         index.unlink(missing_ok=True)
         await self.on_folder(
             folder, index, "-c", "checkout.workers=0", "read-tree", "--reset", "-u", commit
         )
+
+    async def check_out(
+        self,
+        commit: str,
+        folder: Path,
+        index: Path,
+        tags: Mapping[str, str] = {},
+        submodules: Mapping[str, str] = {},
+    ) -> None:
+        """Fill `folder` with a commit, and give it a `.git` of its own that borrows objects."""
+        folder.mkdir(parents=True)
+        index.parent.mkdir(parents=True, exist_ok=True)
+        await self._fill(folder, index, commit)
+        for path, pointed_at in sorted(submodules.items()):
+            # Git leaves an empty folder for each submodule that this commit still has.
+            place = folder.resolve() / path
+            if place.is_dir() and place.resolve() == place and not any(place.iterdir()):
+                await self._fill(place, spare := index.with_suffix(".submodule"), pointed_at)
+                spare.unlink()
         config = "[core]\ncheckStat = minimal\ntrustctime = false\n"
         config += "[user]\nname = agent\nemail = agent@clawline.invalid\n"
         if len(commit) == 64:

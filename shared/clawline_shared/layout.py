@@ -1,11 +1,16 @@
 """Where everything lives under the runtime root."""
 
+import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
 REPO = "repo"
 INPUT = "input"
 STAGING = ".agent-raw"
+
+
+def repository_id(path: str) -> str:
+    return hashlib.sha256(path.encode()).hexdigest()[:16]
 
 
 @dataclass(frozen=True)

@@ -2,50 +2,90 @@
 
 import json
 import re
-import tomllib
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from clawline_shared.errors import ClawlineError
 from clawline_shared.files import write_atomically
+from clawline_shared.project_file import OutsideFile, inside, read_table, refusal, validate
 from clawline_shared.settings import Settings
 
 _NAME = re.compile(r"\w[\w.-]{0,63}")
+_TEMPLATE = """
+# These win over the repository's clawline.toml. `clawline repo check` tries them.
+# image = "python:3.12-bookworm"
+# setup = "pip install -r requirements.txt"
+# test = "python -m pytest"
+# lint = "ruff check"
+# build = "python -m compileall -q src"
+# test_seconds = 900
+# memory_gb = 2
+# variables = { DATABASE_URL = "postgresql://postgres:test@db/postgres" }
+# services.db = { image = "postgres:17", variables = { POSTGRES_PASSWORD = "test" } }
+# setup_variables = ["PIP_EXTRA_INDEX_URL"]  # Credentials by name; their values go in .env.
+"""
+
+
+@dataclass(frozen=True)
+class Registration:
+    file: Path
+    root: Path
+    directory: str
+    table: dict[str, Any]
+
+    @property
+    def settings(self) -> OutsideFile:
+        """Checked on use, so that one repository's wrong key stops no other."""
+        return validate(OutsideFile, self.table, self.file)
 
 
 def registered(settings: Settings) -> dict[str, Path]:
-    """Each repository's path, by its name in lower case."""
-    return {name: settings.resolve(_read(file)["path"]) for name, file in _files(settings).items()}
+    """Each project's folder, by its name in lower case."""
+    return {name: each.root / each.directory for name, each in _all(settings).items()}
 
 
-def register(settings: Settings, path: Path, name: str | None = None) -> Path:
-    """Give the repository's file, which is left as it is if it exists."""
-    known = registered(settings)
-    if own := next((each for each, where in known.items() if where == path), None):
-        return _files(settings)[own]
-    name = (name or re.sub(r"[^\w.-]+", "-", path.name).strip(".-")[:64]).lower()
+def registration_of(settings: Settings, root: Path, folder: str) -> Registration | None:
+    """A monorepo may have one for each project. The innermost that holds `folder` applies."""
+    own = [each for each in _all(settings).values() if each.root == root]
+    holding = [each for each in own if Path(folder).is_relative_to(each.directory)]
+    if holding:
+        return max(holding, key=lambda each: len(each.directory))
+    if len(own) > 1:
+        folders = ", ".join(str(root / each.directory) for each in own)
+        raise ClawlineError("WHICH_PROJECT", f"{root} holds several projects. Name one: {folders}.")
+    return own[0] if own else None
+
+
+def register(settings: Settings, root: Path, directory: str = "", name: str | None = None) -> Path:
+    """Give the project's file, which is left as it is if it exists."""
+    known = _all(settings)
+    for each in known.values():
+        if (each.root, each.directory) == (root, directory):
+            return each.file
+    name = (name or re.sub(r"[^\w.-]+", "-", (root / directory).name).strip(".-")[:64]).lower()
     if not _NAME.fullmatch(name):
         raise ClawlineError("BAD_INPUT", "Give a --name of up to 64 letters, digits and hyphens.")
     if name in known:
-        raise ClawlineError("NAME_TAKEN", f"{name} is {known[name]}. Give another --name.")
+        raise ClawlineError("NAME_TAKEN", f"{name} is {known[name].root}. Give another --name.")
     file = settings.home / "repos" / f"{name}.toml"
-    write_atomically(file, f"path = {json.dumps(str(path), ensure_ascii=False)}\n".encode())
+    given = {"path": str(root), "directory": directory}
+    lines = [f"{k} = {json.dumps(v, ensure_ascii=False)}\n" for k, v in given.items() if v]
+    write_atomically(file, "".join([*lines, _TEMPLATE]).encode())
     return file
 
 
-def _files(settings: Settings) -> dict[str, Path]:
+def _all(settings: Settings) -> dict[str, Registration]:
     found = sorted(settings.home.glob("repos/[!.]*.[tT][oO][mM][lL]"))
-    return {file.stem.lower(): file for file in found}
+    return {file.stem.lower(): _read(settings, file) for file in found}
 
 
-def _read(file: Path) -> dict[str, Any]:
-    try:
-        table = tomllib.loads(file.read_text("utf-8-sig"))
-    except UnicodeDecodeError:
-        raise ClawlineError("BAD_SETTING", f"{file} is not UTF-8. Save it as UTF-8.") from None
-    except (ValueError, RecursionError) as error:
-        raise ClawlineError("BAD_SETTING", f"{file}: {error}. Correct it.") from None
-    table = {key.lower(): value for key, value in table.items()}
+def _read(settings: Settings, file: Path) -> Registration:
+    table = read_table(file.read_bytes(), file)
     if not isinstance(table.get("path"), str):
-        raise ClawlineError("BAD_SETTING", f'{file} needs the line path = "the repository".')
-    return table
+        raise refusal(file, 'it needs the line path = "the repository".')
+    try:
+        directory = inside(str(table.get("directory", "")))
+    except ValueError as error:
+        raise refusal(file, f"directory: {error}.") from None
+    return Registration(file, settings.resolve(table["path"]), directory, table)

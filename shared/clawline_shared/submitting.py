@@ -26,6 +26,7 @@ async def new_submission(request: str, repo: Path, **options: Any) -> Submit:
         raise ClawlineError("EMPTY_REQUEST", "The request is empty. Say what should change.")
     checkout = await open_checkout(repo)
     submit = new_command(Submit, request=request, repo=str(checkout.path), **options)
+    submit = submit.but(folder=checkout.folder_of(repo))
     base = await checkout.commit_of(submit.base)
     await checkout.check_branch_is_free(submit.branch or "clawline/wf")
     # The commit, so that what the person does in their checkout next cannot move the base.

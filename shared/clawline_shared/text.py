@@ -34,3 +34,8 @@ def fenced(text: str, language: str = "") -> str:
 def listed(items: list[str], limit: int = 10) -> str:
     more = f" and {len(items) - limit} more" if len(items) > limit else ""
     return ", ".join(items[:limit]) + more
+
+
+def last_lines(text: str, count: int = 15) -> str:
+    lines = [line for line in printable(text[-20_000:]).splitlines() if line.strip()]
+    return "\n".join(one_line(line, 300) for line in lines[-count:]) or "(none)"

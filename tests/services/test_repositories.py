@@ -10,6 +10,7 @@ from tests.support.repositories import (
     branches,
     changed_files,
     commit_files,
+    contents,
     git,
     make_repository,
 )
@@ -20,11 +21,6 @@ DELIVERED = "READY_FOR_OPERATIONS_HANDOFF"
 
 def develop(command):
     return {"duty": "development", "run": f"{DOUBLE}\n{command}"}
-
-
-def contents(repo):
-    files = (path for path in repo.rglob("*") if path.is_file() and "objects" not in path.parts)
-    return {str(path.relative_to(repo)): path.read_bytes() for path in files}
 
 
 def test_a_dirty_checkout_with_hooks_and_an_odd_path_gains_only_the_branch(stack, tmp_path):

@@ -50,7 +50,9 @@ def test_naming_other_tests_earns_another_review(stack, repo):
 
 
 def test_a_new_commit_with_the_refused_tree_is_not_reviewed_again(stack, repo):
-    there_and_back = {**rework(MEND_ADD), "when": "grep -q 'a - b' calc.py"}, rework(BREAK_ADD)
+    # A second later, or folding the corrections in would give the very same commit again.
+    mend = rework(f"sleep 1; {MEND_ADD}")
+    there_and_back = {**mend, "when": "grep -q 'a - b' calc.py"}, rework(BREAK_ADD)
     status = stack.run(repo, review(BLOCKER, when=FIRST_REVIEW), *there_and_back, flow="fast")
     (refused,) = stack.report(status).reviews
     assert refused.commit != status.commit

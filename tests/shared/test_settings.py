@@ -4,8 +4,8 @@ import pytest
 
 from clawline.generated import generated_files
 from clawline.home import initialise
-from clawline_agent_runner.project import parse_project_file
 from clawline_shared.errors import ClawlineError
+from clawline_shared.project_file import parse_project_file
 from clawline_shared.settings import load_settings
 from tests.support.components import ROOT
 

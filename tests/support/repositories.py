@@ -1,7 +1,10 @@
 """Small repositories to work on."""
 
+import json
 import os
 import subprocess
+import uuid
+from pathlib import Path
 
 from tests.support.components import ROOT
 
@@ -53,3 +56,26 @@ def branches(repo):
 
 def changed_files(status):
     return git(status.repo, "diff", "--name-only", status.base, status.branch).split()
+
+
+def subjects(status):
+    """Of the delivered commits, the oldest first."""
+    span = f"{status.base}..{status.branch}"
+    return git(status.repo, "log", "--reverse", "--format=%s", span).splitlines()
+
+
+def contents(repo):
+    files = (path for path in repo.rglob("*") if path.is_file() and "objects" not in path.parts)
+    return {str(path.relative_to(repo)): path.read_bytes() for path in files}
+
+
+def register(stack, folder, settings=""):
+    """`repo add`, and these lines in the file that it makes."""
+    added = stack.cli("repo", "add", folder, "--name", uuid.uuid4().hex, "--json")
+    file = Path(json.loads(added.stdout)["settings"])
+    file.write_text(f"{file.read_text()}{settings}\n")
+    return file
+
+
+def check(stack, folder, **variables):
+    return json.loads(stack.cli("repo", "check", folder, "--json", **variables).stdout)

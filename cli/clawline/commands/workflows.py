@@ -2,59 +2,23 @@
 
 import asyncio
 import sys
-from collections.abc import Awaitable, Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
 from clawline import options
+from clawline.following import conclude, show_topic, with_client
 from clawline.options import AnyWorkflow, Json, ProjectRoot, Wait, Workflow
 from clawline.terminal import EXIT_FAILED, show, show_json, tell
 from clawline_shared.errors import ClawlineError
 
 if TYPE_CHECKING:
     from clawline.client import Client
-    from clawline_shared.contracts.commands import Status
 
-Value = TypeVar("Value")
 Note = Annotated[str, typer.Option(help="Recorded with the decision, and shown to the agents.")]
 
 app = typer.Typer()
-
-
-def _with_client(action: Callable[["Client"], Awaitable[Value]]) -> Value:
-    from clawline.client import open_client
-    from clawline_shared.settings import load_settings
-
-    async def main() -> Value:
-        async with open_client(load_settings()) as client:
-            return await action(client)
-
-    return asyncio.run(main())
-
-
-def _conclude(
-    action: Callable[["Client"], Awaitable["Status"]],
-    *,
-    wait: bool,
-    as_json: bool,
-    from_start: bool = False,
-) -> int:
-    """Give a command, wait if asked to, print the status, and give the exit code."""
-    from clawline.progress import exit_code, show_status, wait_for_stop
-
-    async def main(client: "Client") -> "Status":
-        status = await action(client)
-        try:
-            return await wait_for_stop(client, status, from_start=from_start) if wait else status
-        except asyncio.CancelledError:
-            tell(f"It goes on. Rejoin it with `clawline status {status.workflow_id} --wait`.")
-            raise
-
-    status = _with_client(main)
-    show_status(status, as_json=as_json)
-    return exit_code(status)
 
 
 @app.command()
@@ -98,7 +62,89 @@ def run(
             tell(f"It starts from {submit.base[:12]}, so uncommitted changes are left out.")
         return status
 
-    raise typer.Exit(_conclude(start, wait=wait, as_json=as_json, from_start=True))
+    raise typer.Exit(conclude(start, wait=wait, as_json=as_json, from_start=True))
+
+
+@app.command()
+def revise(
+    workflow: Workflow,
+    feedback: Annotated[str, typer.Argument(help="What should change. `-` reads standard input.")],
+    onto: Annotated[str | None, typer.Option(help="Rebase the branch onto this first.")] = None,
+    budget: options.Budget = None,
+    wait: Wait = False,
+    as_json: Json = False,
+    project_root: ProjectRoot = None,
+) -> None:
+    """Go on from a delivered branch's tip, your own commits included, and deliver it again."""
+    from clawline_shared.checkout import open_checkout
+    from clawline_shared.contracts.commands import Revise, Status
+    from clawline_shared.submitting import new_command
+
+    if not (text := _read_standard_input() if feedback == "-" else feedback).strip():
+        raise ClawlineError("EMPTY_REQUEST", "The feedback is empty. Say what should change.")
+    command = new_command(Revise, workflow=workflow, feedback=text, budget=budget)
+
+    async def start(client: "Client") -> Status:
+        earlier, asked = await client.status(workflow), command
+        checkout = await open_checkout(Path(earlier.repo))
+        if onto is not None:
+            commit = await checkout.commit_of(onto, "--onto")
+            asked = command.but(onto=commit, onto_branch=await checkout.branch_of(onto))
+        status = await client.ask("revise", asked, Status)
+        tell(f"{status.workflow_id} has started, and goes on from {earlier.workflow_id}.")
+        if await checkout.has_uncommitted_work():
+            tell("It starts from the branch's tip, so uncommitted changes are left out.")
+        return status
+
+    raise typer.Exit(conclude(start, wait=wait, as_json=as_json, from_start=True))
+
+
+@app.command("show")
+def show_evidence(
+    workflow: Workflow,
+    topic: Annotated[
+        Literal["diff", "requirements", "design", "findings", "log", "transcript"] | None,
+        typer.Argument(case_sensitive=False, help="Default: what bears on its present stop."),
+    ] = None,
+    as_json: Json = False,
+    project_root: ProjectRoot = None,
+) -> None:
+    """Print a workflow's evidence, at any phase."""
+    from clawline.progress import show_status
+
+    if topic:
+        return show_topic(workflow, topic, as_json=as_json)
+    found = with_client(lambda client: client.status(workflow))
+    show_status(found, as_json=as_json)
+    for each in [] if as_json else found.evidence or ["diff"] * bool(found.commit):
+        show(f"\n===== {each}")
+        try:
+            show_topic(found.workflow_id, each)
+        except ClawlineError as error:
+            tell(error.message)
+    return None
+
+
+@app.command()
+def export(
+    workflow: Workflow,
+    branch: Annotated[
+        str | None, typer.Option(help="Default: clawline/unverified/<workflow>.")
+    ] = None,
+    as_json: Json = False,
+    project_root: ProjectRoot = None,
+) -> None:
+    """Give undelivered work as a branch whose commits are marked unverified."""
+    from clawline_shared.contracts.commands import ExportAs
+    from clawline_shared.contracts.jobs import Exported
+
+    asked = ExportAs(workflow=workflow, branch=branch)
+    made = with_client(lambda client: client.ask("export", asked, Exported))
+    if as_json:
+        return show_json({**made.model_dump(), "verified": False})
+    for subject in made.left_out:
+        tell(f'"{subject}" is left out, since it conflicts with the rest.')
+    return show(f"{made.branch} in {made.repo} is UNVERIFIED: it has not passed every gate.")
 
 
 def _read_standard_input() -> str:
@@ -125,9 +171,9 @@ def status(
     from clawline_shared.contracts.commands import Page, Statuses
 
     if workflow is not None:
-        code = _conclude(lambda c: c.status(workflow), wait=wait, as_json=as_json, from_start=True)
+        code = conclude(lambda c: c.status(workflow), wait=wait, as_json=as_json, from_start=True)
         raise typer.Exit(code)
-    found = _with_client(lambda client: client.ask("list", Page(limit=limit), Statuses)).workflows
+    found = with_client(lambda client: client.ask("list", Page(limit=limit), Statuses)).workflows
     if as_json:
         return show_json([each.model_dump(mode="json") for each in found])
     for each in found:
@@ -142,7 +188,7 @@ def _decide(
     from clawline_shared.submitting import new_command
 
     command = new_command(Decide, workflow=workflow, action=action, note=note, **changes)
-    return _conclude(
+    return conclude(
         lambda client: client.ask("decide", command, Status), wait=wait, as_json=as_json
     )
 
@@ -213,7 +259,7 @@ def workflow_run(
     from clawline.progress import exit_code, show_status
     from clawline_shared.contracts.commands import About, Turned
 
-    turned = _with_client(lambda client: client.ask("turn", About(workflow=workflow_id), Turned))
+    turned = with_client(lambda client: client.ask("turn", About(workflow=workflow_id), Turned))
     if as_json:
         show_json({"turn": turned.turn, **turned.status.model_dump(mode="json")})
     else:
@@ -229,7 +275,7 @@ def report(workflow: Workflow, as_json: Json = False, project_root: ProjectRoot 
     from clawline_shared.contracts.commands import About
     from clawline_shared.contracts.report import Report
 
-    found = _with_client(lambda client: client.ask("report", About(workflow=workflow), Report))
+    found = with_client(lambda client: client.ask("report", About(workflow=workflow), Report))
     return show_json(found.model_dump(mode="json")) if as_json else show(render(found).rstrip())
 
 
@@ -240,7 +286,7 @@ def snapshot(
     """Print every task, run, dispatch and approval, as JSON."""
     from clawline_shared.contracts.commands import Snapshot
 
-    found = _with_client(lambda client: client.ask_each("snapshot", workflow, Snapshot))
+    found = with_client(lambda client: client.ask_each("snapshot", workflow, Snapshot))
     show_json({"workflows": [each.model_dump(mode="json") for each in found]})
 
 
@@ -251,7 +297,7 @@ def audit(
     """Check events, records, artifacts and commits, and quarantine what was altered."""
     from clawline_shared.contracts.commands import Audited
 
-    audited = _with_client(lambda client: client.ask_each("audit", workflow, Audited))
+    audited = with_client(lambda client: client.ask_each("audit", workflow, Audited))
     altered = [each for each in audited if each.faults]
     if as_json:
         quarantined = [each.model_dump() for each in altered]

@@ -7,11 +7,12 @@ from typing import Any
 from clawline_agent_runner.folder import RunFolder
 from clawline_agent_runner.repo_map import repository_map
 from clawline_shared.blobs import Blobs
+from clawline_shared.contracts.evidence import WITH_SERVICES
 from clawline_shared.contracts.jobs import Section, Turn
 from clawline_shared.contracts.outputs import CONTRACTS, QUESTION, schema_of
 from clawline_shared.git import Mirror, decode
 from clawline_shared.layout import INPUT, REPO, STAGING
-from clawline_shared.text import abridge, fenced
+from clawline_shared.text import abridge, fenced, listed
 
 # In characters. A brief is read again in every model call of its run, so its size is a cost.
 INLINE_LIMIT = 48_000
@@ -51,8 +52,22 @@ async def write_brief(folder: RunFolder, blobs: Blobs, turn: Turn) -> str:
     project = turn.environment.project
     facts = [
         f"The host tests with: {project.test}",
+        *(f"Its {name} check must pass too: {command}" for name, command in project.checks.items()),
         f"{REPO}/ is yours to change." if contract.writes else f"{REPO}/ is read-only for you.",
     ]
+    if project.directory:
+        facts.append(f"The project is in {REPO}/{project.directory}/. Run its commands there.")
+    if project.services:
+        facts.append(
+            f"Its tests need {', '.join(project.services)}, which run only for a shell command "
+            f"such as: {WITH_SERVICES} {project.test}"
+        )
+    if contract.writes and project.submodules:
+        facts.append(f"Changes inside submodules are dropped: {listed(list(project.submodules))}")
+    if contract.writes:
+        facts.append(
+            "A new build/, dist/ or target/ is not committed unless .gitignore has !name/."
+        )
     if contract.writes and project.protected:
         facts.append(f"You may not change: {' '.join(project.protected)}")
     brief = [

@@ -10,6 +10,7 @@ from pathlib import PurePosixPath
 
 from pathspec import GitIgnoreSpec
 
+from clawline_agent_runner.accidents import attributes
 from clawline_shared import path_kinds
 from clawline_shared.contracts.evidence import (
     LIST_LIMIT,
@@ -25,6 +26,7 @@ from clawline_shared.redaction import find_secrets
 
 MAX_CHANGE_BYTES = 256 * 1024 * 1024
 
+_LFS_POINTER = re.compile(r"version \S+/spec/v1\n(ext-.*\n)*oid sha256:[0-9a-f]{64}\nsize \d+\n?")
 _PYTEST_HOOK = re.compile(r"def pytest_|pytest_plugins|collect_ignore")
 _PYTEST_SECTION = re.compile(r"^\[tool:pytest\]$(?:\n(?!\[).*)*+", re.MULTILINE)
 
@@ -46,7 +48,16 @@ async def diff_facts(mirror: Mirror, old: str, new: str, project: Project) -> Di
     listing = await mirror.git("diff-tree", "-r", "-z", "--raw", "--numstat", old, new)
     changes = _parse(decode(listing))
     blobs = {blob for change in changes for blob in (change.old, change.new) if blob}
-    return await asyncio.to_thread(_judge, changes, await _read(mirror, list(blobs)), project)
+    texts = await _read(mirror, list(blobs))
+    facts = await asyncio.to_thread(_judge, changes, texts, project)
+    # Files that hold content of their own, and did not before.
+    filled = [c.file.path for c in changes if _is_content(texts[c.new]) > _is_content(texts[c.old])]
+    rules = await attributes(mirror, new, filled, "filter") if filled else {}
+    return facts.but(lfs=bounded([path for path in rules if rules[path]["filter"] == "lfs"]))
+
+
+def _is_content(text: str) -> bool:
+    return bool(text) and not _LFS_POINTER.fullmatch(text)
 
 
 def _parse(listing: str) -> list[_Change]:
@@ -99,7 +110,7 @@ def _judge(changes: list[_Change], texts: dict[str | None, str], project: Projec
             [
                 c.label
                 for c in changes
-                if path_kinds.declares_dependencies(c.file.path, project.setup)
+                if path_kinds.declares_dependencies(c.file.path, project.setup, project.directory)
             ]
         ),
         test_setup=bounded(
@@ -128,7 +139,9 @@ def _new_secrets(
 
 def _steers(path: str, old: str, new: str, project: Project) -> bool:
     """Does this change alter how tests are collected, run or reported?"""
-    if path_kinds.steers_tests(path, project.test):
+    if path_kinds.steers_tests(path, project.test, project.directory):
+        return True
+    if path_kinds.steers_checks(path, list(project.checks.values()), project.directory):
         return True
     name = PurePosixPath(path).name
     try:

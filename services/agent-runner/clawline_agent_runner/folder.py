@@ -6,13 +6,15 @@ import os
 from dataclasses import dataclass
 from pathlib import Path
 
-from clawline_agent_runner.repositories import commit_tree
+from clawline_agent_runner.accidents import without_accidents
+from clawline_agent_runner.history import Header, commit_tree
+from clawline_shared.contracts.evidence import Project
 from clawline_shared.contracts.jobs import Turn
 from clawline_shared.contracts.outputs import QUESTION
 from clawline_shared.files import remove_tree
 from clawline_shared.git import Mirror, decode
 from clawline_shared.layout import INPUT, REPO, STAGING
-from clawline_shared.path_kinds import is_built, without_build_folders
+from clawline_shared.path_kinds import is_built, output_patterns, without_build_folders
 
 
 @dataclass(frozen=True)
@@ -35,8 +37,9 @@ class RunFolder:
     def has_question(self) -> bool:
         return os.path.lexists(self.path / STAGING / QUESTION)
 
-    async def create(self, commit: str, tags: dict[str, str]) -> None:
-        await self.mirror.check_out(commit, self.path / REPO, self._index, tags)
+    async def create(self, commit: str, project: Project) -> None:
+        repo = self.path / REPO
+        await self.mirror.check_out(commit, repo, self._index, project.tags, project.submodules)
         (self.path / INPUT).mkdir()
         (self.path / STAGING).mkdir()
 
@@ -66,18 +69,28 @@ class RunFolder:
         """One commit of all that differs from the task's start. None if nothing does."""
         repo, parent = self.path / REPO, turn.assignment.commit
         await asyncio.to_thread(_remove_inner_repositories, repo)
-        await self.mirror.on_folder(repo, self._index, "add", "--all")
+        # The project's own .gitignore outranks this file, so it can take a pattern back.
+        patterns = await asyncio.to_thread(output_patterns, await self._files())
+        (excludes := self.artifacts / "excludes").write_bytes(os.fsencode("\n".join(patterns)))
+        add = ["-c", f"core.excludesFile={excludes}", "add", "--all"]
+        await self.mirror.on_folder(repo, self._index, *add)
+        excludes.unlink()
         if self._lent.exists():
             forget = ["update-index", "--force-remove", "-z", "--stdin"]
             await self.mirror.on_folder(repo, self._index, *forget, stdin=self._lent.read_bytes())
         tree = decode(await self.mirror.on_folder(repo, self._index, "write-tree"))
+        tree = await without_accidents(self.mirror, parent, tree)
         earlier = [f"{commit}^{{tree}}" for commit in (parent, turn.progress or parent)]
         parent_tree, progress_tree = decode(await self.mirror.git("rev-parse", *earlier)).split()
         if tree == parent_tree:
             return None
         if tree == progress_tree:
             return turn.progress
-        return await commit_tree(self.mirror, tree, parent, f"{turn.title}\n", turn.author, ref)
+        commit = await commit_tree(
+            self.mirror, tree, parent, Header(turn.author, f"{turn.title}\n")
+        )
+        await self.mirror.git("update-ref", ref, commit)
+        return commit
 
     async def remove(self) -> None:
         await asyncio.to_thread(remove_tree, self.path)

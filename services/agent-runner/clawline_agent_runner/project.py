@@ -1,104 +1,84 @@
-"""How a repository is set up and tested: from `clawline.toml`, or else from its layout."""
+"""How a repository is set up and tested: from its settings, and else from its layout."""
 
-import re
-import tomllib
-from pathlib import PurePosixPath
-from typing import Annotated
+from typing import Any
 
-from pathspec import GitIgnoreSpec
-from pydantic import AfterValidator, ConfigDict, Field, ValidationError
-
-from clawline_agent_runner.python_setup import MANIFESTS, is_packaged, python_setup
-from clawline_shared.contracts.core import Record
-from clawline_shared.contracts.evidence import Project
-from clawline_shared.errors import ClawlineError, explain
+from clawline_agent_runner.layouts import PYTHON_TOOL, Layout, read_tree, recognise
+from clawline_shared.contracts.evidence import Limits, Project
+from clawline_shared.errors import ClawlineError
 from clawline_shared.git import Mirror
-from clawline_shared.path_kinds import PROJECT_FILE, is_test
-
-_FILE_LIMIT = 100_000
-_PYTHON_TOOL = re.compile(r"\b(pip3?|python3?|pytest|uv|poetry)\b")
-
-
-def _inside(path: str) -> str:
-    parsed = PurePosixPath(path)
-    if parsed.is_absolute() or ".." in parsed.parts or not parsed.parts:
-        raise ValueError("give a path inside the repository")
-    return path
+from clawline_shared.path_kinds import PROJECT_FILE
+from clawline_shared.project_file import OutsideFile, parse_project_file, refusal
+from clawline_shared.registry import Registration
 
 
-def _patterns(lines: list[str]) -> list[str]:
-    GitIgnoreSpec.from_lines(lines)
-    return lines
+async def read_project(
+    mirror: Mirror,
+    commit: str,
+    outside: Registration | None,
+    *,
+    folder: str = "",
+    test_command: str | None = None,
+) -> tuple[Project, dict[str, str]]:
+    """Read from the base commit, so that no agent can weaken it. Also gives each key's origin."""
+    tree = await read_tree(mirror, commit, "")
+    names = sorted(path for path in tree.paths if path.lower() == PROJECT_FILE)
+    committed = parse_project_file((names and await mirror.read(commit, names[0])) or b"")
+    layers = {
+        PROJECT_FILE: {key: getattr(committed, key) for key in committed.model_fields_set},
+        str(outside and outside.file): _given(outside.settings) if outside else {},
+        "--test-command": {"test": test_command} if test_command else {},
+    }
+    values: dict[str, Any] = {}
+    for layer in layers.values():
+        for key, value in layer.items():
+            values[key] = values.get(key, {}) | value if isinstance(value, dict) else value
+    origins = {key: origin for origin, layer in layers.items() for key in layer}
+    given = OutsideFile(**values, path="")
 
-
-_Patterns = Annotated[list[str], AfterValidator(_patterns)]
-
-
-class ProjectFile(Record):
-    """`clawline.toml`, at the root of a target repository."""
-
-    model_config = ConfigDict(extra="forbid")
-
-    test: str | None = Field(None, pattern=r"\S", description="The test command")
-    setup: str | None = Field(None, description="Installs dependencies. Empty means none")
-    image: str | None = Field(None, description="The Docker image")
-    junit: Annotated[str, AfterValidator(_inside)] | None = Field(
-        None, description="A glob of the JUnit reports that the test command writes"
-    )
-    protected: _Patterns = Field([], description="Paths that agents may not change")
-    secret_fixtures: _Patterns = Field([], description="Paths that may hold fake credentials")
-
-
-def parse_project_file(raw: bytes) -> ProjectFile:
-    try:
-        if len(raw) > _FILE_LIMIT:
-            raise ValueError(f"it is over the limit of {_FILE_LIMIT:,} bytes")
-        table = tomllib.loads(raw.decode("utf-8-sig"))
-        return ProjectFile.model_validate({key.lower(): value for key, value in table.items()})
-    except ValidationError as error:
-        cause = f"{explain(error)} Its keys are {', '.join(ProjectFile.model_fields)}"
-    except UnicodeDecodeError:
-        cause = "it is not UTF-8"
-    except (ValueError, RecursionError) as error:
-        cause = str(error)
-    raise ClawlineError(
-        "BAD_PROJECT_FILE", f"{PROJECT_FILE}: {cause}. Correct it, commit, and resume."
-    )
-
-
-async def read_project(mirror: Mirror, commit: str, test_command: str | None) -> Project:
-    """Read from the base commit, so that no agent can weaken it."""
-    paths = {entry.path for entry in await mirror.entries(commit)}
-    name = next((path for path in sorted(paths) if path.lower() == PROJECT_FILE), PROJECT_FILE)
-    given = parse_project_file(await mirror.read(commit, name) or b"")
-    has_python_tests = any(path.endswith(".py") and is_test(path) for path in paths)
-
-    test = test_command or given.test
-    if not test and (is_packaged(paths) or has_python_tests):
-        test = "python -m pytest"
-    if not test:
+    directory = given.directory
+    if folder and not ({"directory", "test"} & values.keys() or recognise(tree, None)):
+        directory = folder  # The root is no project, and the person named a folder in it.
+    if directory and not (tree := await read_tree(mirror, commit, directory)).paths:
+        cause = f"directory: the commit {commit[:12]} has no folder {directory}."
+        raise refusal(origins.get("directory", "--repo"), cause)
+    layout = recognise(tree, given.test)
+    if not (test := given.test or (layout and layout.test)):
+        place = f"in {outside.file}" if outside else "in the file that `clawline repo add` makes"
         raise ClawlineError(
             "NO_TEST_COMMAND",
-            "The repository's layout is not recognised. Resume with --test-command, "
-            f"or commit a {PROJECT_FILE} that sets `test`, and resume.",
+            f"The repository's layout is not recognised. Set `test`, or a monorepo's `directory`, "
+            f"{place} or in a committed {PROJECT_FILE}. Or give --test-command.",
         )
+    shared = Project.model_fields.keys() & OutsideFile.model_fields.keys()
     project = Project(
-        **given.model_dump(exclude={"test", "setup"}), test=test, setup_inferred=given.setup is None
+        **{key: getattr(given, key) for key in shared - {"test", "directory"}},
+        test=test,
+        directory=directory,
+        setup_inferred=given.setup is None,
+        limits=Limits(**given.model_dump(include=set(Limits.model_fields))),
+        checks={
+            key: getattr(given, key) for key in ("lint", "build") if getattr(given, key).strip()
+        },
     )
-    if given.setup is None:
-        return await with_inferred_setup(project, mirror, commit)
-    return _with_setup(project, given.setup.strip() or None)
+    return _with_layout(project, layout), origins
 
 
 async def with_inferred_setup(project: Project, mirror: Mirror, commit: str) -> Project:
-    paths = {entry.path for entry in await mirror.entries(commit)}
-    if "pytest" in project.test or (is_packaged(paths) and _PYTHON_TOOL.search(project.test)):
-        files = {
-            name: await mirror.read(commit, name) or b"" for name in MANIFESTS if name in paths
-        }
-        return _with_setup(project, python_setup(paths, files))
-    return _with_setup(project, None)
+    tree = await read_tree(mirror, commit, project.directory)
+    return _with_layout(project, recognise(tree, project.test))
 
 
-def _with_setup(project: Project, setup: str | None) -> Project:
-    return project.but(setup=setup, python=bool(_PYTHON_TOOL.search(f"{setup} {project.test}")))
+def _given(file: OutsideFile) -> dict[str, Any]:
+    return {key: getattr(file, key) for key in file.model_fields_set - {"path"}}
+
+
+def _with_layout(project: Project, layout: Layout | None) -> Project:
+    setup = (layout and layout.setup) if project.setup_inferred else (project.setup or "").strip()
+    python = bool(PYTHON_TOOL.search(f"{setup} {project.test}"))
+    return project.but(
+        setup=setup or None,
+        python=python
+        and (not project.setup_inferred or not layout or layout.toolchain == "python"),
+        toolchain=layout.toolchain if layout else None,
+        junit=project.junit or (layout.junit if layout else None),
+    )

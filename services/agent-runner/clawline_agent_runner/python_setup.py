@@ -25,15 +25,52 @@ def is_packaged(paths: set[str]) -> bool:
     return bool(paths & {"pyproject.toml", "setup.py"}) or any(map(_REQUIREMENTS.fullmatch, paths))
 
 
-def python_setup(paths: set[str], manifests: dict[str, bytes]) -> str:
+def python_setup(paths: set[str], manifests: dict[str, bytes], lock: str | None = None) -> str:
     try:
         table = tomllib.loads(manifests.get("pyproject.toml", b"").decode("utf-8-sig"))
-        return _command(paths, table, manifests)
+        return _from_lock(lock, table) if lock else _command(paths, table, manifests)
     except (ValueError, TypeError, AttributeError, RecursionError) as error:
         raise ClawlineError(
             "BAD_PROJECT_FILE",
-            f"pyproject.toml is not valid: {error}. Correct it, commit, and resume.",
+            f"pyproject.toml is not valid: {error}. Correct it, and commit.",
         ) from None
+
+
+def _from_lock(lock: str, table: Table) -> str:
+    """The locked versions. A lock names its registry, so a package source needs pip to fetch."""
+    tools, groups = table.get("tool", {}), table.get("dependency-groups", {})
+    poetry = tools.get("poetry", {})
+    optional = {
+        *table.get("project", {}).get("optional-dependencies", {}),
+        *poetry.get("extras", {}),
+    }
+    extras = _for_tests(optional)
+    if lock == "uv.lock":
+        chosen = [f"--extra={name}" for name in extras]
+        chosen += [f"--group={name}" for name in _for_tests(groups)]
+        tool, wanted = "uv", ["uv"]
+        install = ["uv", "sync", "--frozen", "--inexact", *chosen]
+        export = ["uv", "export", "--quiet", "--frozen", "--no-hashes", *chosen]
+        own = ""
+    else:
+        chosen = [f"--extras={name}" for name in extras]
+        named = _for_tests({*groups, *poetry.get("group", {})})
+        chosen += [f"--with={name}" for name in named or ["dev"] * ("dev-dependencies" in poetry)]
+        tool, wanted = "poetry", ["poetry", "poetry-plugin-export"]
+        install = ["poetry", "install", "--no-interaction", *chosen]
+        export = ["poetry", "export", "--without-hashes", "--without-urls", *chosen]
+        own = "" if poetry.get("package-mode") is False else " -e ."
+    home = '"$CLAWLINE_DEPS"'
+    return "\n".join(
+        [
+            f"python3 -m venv {home}/{tool}; {home}/{tool}/bin/{_pip(wanted)}",
+            f"mkdir -p {home}/bin; ln -s ../{tool}/bin/{tool} {home}/bin",
+            f'if [ -z "$PIP_INDEX_URL$PIP_NO_INDEX" ]; then {shlex.join(install)}',
+            f"else {shlex.join(export)} -o /tmp/locked.txt",
+            f"{_pip(['-r', '/tmp/locked.txt'])}{own}; fi",
+            _pip(["pytest"]),
+        ]
+    )
 
 
 def _command(paths: set[str], table: Table, manifests: dict[str, bytes]) -> str:

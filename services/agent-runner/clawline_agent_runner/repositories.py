@@ -2,35 +2,42 @@
 
 import asyncio
 import contextlib
-import itertools
-import tempfile
 from collections import defaultdict
 from pathlib import Path
 
+from clawline_agent_runner import branches, history
 from clawline_agent_runner.diffs import diff_facts
+from clawline_agent_runner.fetching import fetch, fetch_submodules, nearest_tag
 from clawline_agent_runner.project import read_project, with_inferred_setup
+from clawline_shared.blobs import Blobs
 from clawline_shared.bus.worker import Lease
 from clawline_shared.checkout import Checkout, open_checkout
 from clawline_shared.contracts.evidence import Author
 from clawline_shared.contracts.jobs import (
+    Changes,
     Cite,
     Cited,
     CommitCheck,
     CommitFaults,
     Deliver,
-    Done,
+    Delivered,
+    Export,
+    Exported,
     Job,
     Merge,
     Merged,
     Pin,
     Pinned,
+    WorkSoFar,
 )
 from clawline_shared.errors import ClawlineError
-from clawline_shared.git import GitError, Mirror, decode, git
-from clawline_shared.layout import REPO, Layout
+from clawline_shared.git import GitError, Mirror
+from clawline_shared.layout import REPO
+from clawline_shared.registry import registration_of
+from clawline_shared.settings import Settings
 
-_FETCH = ["fetch", "--quiet", "--no-tags", "--no-write-fetch-head", "--no-recurse-submodules"]
 _NO_IDENTITY = {"name": "Clawline", "email": "clawline@localhost"}
+_UNVERIFIED = "[unverified] "
 
 
 def ref_of(job: Job) -> str:
@@ -38,58 +45,69 @@ def ref_of(job: Job) -> str:
     return f"refs/clawline/{job.scope.workflow}/{job.id.removeprefix(job.scope.workflow + '-')}"
 
 
-async def commit_tree(
-    mirror: Mirror, tree: str, parent: str, message: str, author: Author, ref: str
-) -> str:
-    identity = {
-        f"GIT_{role}_{field.upper()}": value
-        for role in ("AUTHOR", "COMMITTER")
-        for field, value in author
-    }
-    made = await mirror.git("commit-tree", tree, "-p", parent, env=identity, stdin=message.encode())
-    await mirror.git("update-ref", ref, decode(made))
-    return decode(made)
-
-
 class Repositories:
-    def __init__(self, layout: Layout) -> None:
-        self._layout = layout
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._layout = settings.layout
         self._fetching: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
 
     async def pin(self, lease: Lease, work: Pin) -> Pinned:
-        checkout = await open_checkout(Path(work.path))
-        tip = work.follow and await checkout.tip_of(work.follow)
-        commit = tip or await checkout.commit_of(work.base)
-        await checkout.check_branch_is_free(work.branch)
+        checkout, ref = await open_checkout(Path(work.path)), ref_of(lease.job)
+        outside = registration_of(self._settings, checkout.path, work.folder)
+        author, tip, start = await _author(checkout), None, None
+        if work.continuing:
+            tip, commit = await branches.tip_and_base(checkout, work, work.continuing)
+        else:
+            moved = work.follow and await checkout.tip_of(work.follow)
+            commit = moved or await checkout.commit_of(work.base)
+            await checkout.check_branch_is_free(work.branch)
         mirror = self._mirror(lease.job.repository)
         async with self._fetching[lease.job.repository]:
             await mirror.create("sha256" if len(commit) == 64 else "sha1")
-            await _fetch(mirror, checkout, commit, ref_of(lease.job))
-        project = await read_project(mirror, commit, work.test_command)
-        project = project.but(tags=await _nearest_tag(checkout, mirror, commit))
-        return Pinned(commit=commit, project=project, author=await _author(checkout))
+            await fetch(mirror, checkout, commit, ref)
+            if work.continuing and tip:
+                await fetch(mirror, checkout, start := tip, f"{ref}-tip")
+                if work.base != work.continuing.since:
+                    start = await branches.rebased(
+                        mirror, tip, work.continuing.since, commit, author
+                    )
+                    await mirror.git("update-ref", f"{ref}-start", start)
+            submodules = await fetch_submodules(mirror, checkout, start or commit, ref)
+        project, origins = await read_project(
+            mirror, commit, outside, folder=work.folder, test_command=work.test_command
+        )
+        project = project.but(
+            tags=await nearest_tag(checkout, mirror, commit),
+            submodules={path: pointed_at for path, pointed_at in submodules.items() if pointed_at},
+        )
+        return Pinned(
+            commit=commit,
+            project=project,
+            author=author,
+            origins=origins,
+            absent_submodules=[path for path in submodules if not submodules[path]],
+            tip=tip,
+            start=start,
+        )
 
     async def merge(self, lease: Lease, work: Merge) -> Merged:
         """Put one task's commit on top of the candidate, so that history stays linear."""
-        mirror = self._mirror(lease.job.repository)
-        header = await mirror.git("log", "-1", "--format=%P%x00%an%x00%ae%x00%B", work.commit)
-        parent, name, email, message = decode(header).split("\0")
-        commit = work.commit
-        if parent != work.onto:
-            tree = await _apply(mirror, parent, work.commit, work.onto)
-            if tree is None:
+        mirror, commit = self._mirror(lease.job.repository), work.onto
+        if work.commit != work.onto:
+            message = work.subject and f"{work.subject}\n"
+            if not (picked := await history.pick(mirror, work.commit, work.onto, message=message)):
                 return Merged(commit=None)
-            commit = work.onto
-            if tree != await _tree_of(mirror, work.onto):
-                author, ref = Author(name=name, email=email), ref_of(lease.job)
-                commit = await commit_tree(mirror, tree, work.onto, message, author, ref)
+            commit = picked
+            if work.fold_above and picked != work.onto:
+                commit = await history.fold(mirror, work.fold_above, picked)
+            await mirror.git("update-ref", ref_of(lease.job), commit)
         facts = await diff_facts(mirror, work.base, commit, work.project)
         project = None
         if facts.dependencies and work.project.setup_inferred:
             # A broken file leaves the set-up as it was, whose log then tells the agent.
             with contextlib.suppress(ClawlineError):
                 project = await with_inferred_setup(work.project, mirror, commit)
-        tree = await _tree_of(mirror, commit)
+        tree = await history.tree_of(mirror, commit)
         return Merged(commit=commit, tree=tree, project=project, facts=facts)
 
     async def cite(self, lease: Lease, work: Cite) -> Cited:
@@ -107,19 +125,37 @@ class Repositories:
                 found.append(citation.but(file=path))
         return Cited(commit=work.commit, found=found)
 
-    async def deliver(self, lease: Lease, work: Deliver) -> Done:
-        """The user's repository gains the commits and one new ref."""
-        checkout, ref = await open_checkout(Path(work.path)), f"refs/heads/{work.branch}"
-        if await checkout.find(ref) != work.commit:
-            await checkout.check_branch_is_free(work.branch)
-            source = self._mirror(lease.job.repository).path
-            await checkout.git("-c", "protocol.version=2", *_FETCH, source, work.commit)
-            await checkout.git("-c", "core.fsync=reference", "update-ref", ref, work.commit, "")
-        return Done()
+    async def deliver(self, lease: Lease, work: Deliver) -> Delivered:
+        """The user's repository gains the commits and one ref."""
+        checkout = await open_checkout(Path(work.path))
+        return await branches.deliver(checkout, self._mirror(lease.job.repository), work)
+
+    async def changes(self, work: WorkSoFar) -> Changes:
+        mirror = self._mirror(work.repository)
+        tip, left_out = await _together(mirror, work)
+        diff = await mirror.git("diff-tree", "-p", "-M", work.base, tip)
+        return Changes(diff=Blobs(self._layout.blobs).put(diff), left_out=left_out)
+
+    async def export(self, work: Export) -> Exported:
+        """Each commit says that it is unverified, whatever becomes of the branch's name."""
+        mirror, checkout = self._mirror(work.repository), await open_checkout(Path(work.path))
+        tip, left_out = await _together(mirror, work)
+        marked = work.start
+        for commit in await history.commits_in(mirror, f"{work.start}..{tip}"):
+            message = _UNVERIFIED + (await history.header_of(mirror, commit)).message
+            marked = await history.pick(mirror, commit, marked, message=message) or marked
+        ref = f"refs/heads/{work.branch}"
+        same = await checkout.find(f"{ref}^{{tree}}") == await history.tree_of(mirror, tip)
+        if same and (await checkout.git("log", "-1", "--format=%s", ref)).startswith(_UNVERIFIED):
+            marked = await checkout.commit_of(ref)
+        else:
+            await branches.create(checkout, mirror, work.branch, marked)
+        return Exported(repo=work.path, branch=work.branch, commit=marked, left_out=left_out)
 
     async def check(self, check: CommitCheck) -> CommitFaults:
         mirror, faults = self._mirror(check.repository), []
-        for older, newer in itertools.pairwise(check.commits):
+        older, *candidates = check.commits
+        for newer in candidates:
             try:
                 await mirror.git("merge-base", "--is-ancestor", older, newer)
                 # Packing reads every new object, and fails on one that is damaged or missing.
@@ -137,60 +173,14 @@ class Repositories:
         return Mirror(self._layout.mirror(repository))
 
 
-async def _fetch(mirror: Mirror, checkout: Checkout, commit: str, ref: str) -> None:
-    """A partial clone lacks the files of its history, so it gives the one commit alone."""
-    for depth in ([], ["--depth=1"]):
-        try:
-            # With the user's config, which may be what lets git read their repository.
-            await git(
-                f"--git-dir={mirror.path}",
-                *("-c", "protocol.version=2", *_FETCH, "--update-shallow", *depth),
-                checkout.path,
-                f"+{commit}:{ref}",
-            )
-        except GitError:
-            if not await checkout.is_partial():
-                raise
+async def _together(mirror: Mirror, work: WorkSoFar) -> tuple[str, list[str]]:
+    tip, left_out = work.commit, []
+    for commit in work.unmerged:
+        if picked := await history.pick(mirror, commit, tip):
+            tip = picked
         else:
-            return
-    raise ClawlineError(
-        "PARTIAL_CLONE",
-        f"{checkout.path} is a partial clone that lacks files of {commit[:12]}. "
-        "Run `git fetch --refetch --no-filter` there, and resume.",
-    )
-
-
-async def _nearest_tag(checkout: Checkout, mirror: Mirror, commit: str) -> dict[str, str]:
-    """The one that setuptools-scm and its like take a version from, if the mirror reaches it."""
-    try:
-        name = await checkout.git("describe", "--tags", "--abbrev=0", "--match=*[0-9]*", commit)
-        tagged = await checkout.git("rev-parse", "--verify", f"refs/tags/{name}^{{commit}}")
-        await mirror.git("cat-file", "-e", tagged)
-    except GitError:
-        return {}
-    return {name: tagged}
-
-
-async def _tree_of(mirror: Mirror, commit: str) -> str:
-    return decode(await mirror.git("rev-parse", f"{commit}^{{tree}}"))
-
-
-async def _apply(mirror: Mirror, parent: str, commit: str, onto: str) -> str | None:
-    """The tree of `onto` with the change from `parent` to `commit`. None on a conflict."""
-    patch = await mirror.git("diff-tree", "-p", "--binary", "--full-index", parent, commit)
-    with tempfile.TemporaryDirectory() as folder:
-        index = {"GIT_INDEX_FILE": f"{folder}/index"}
-        await mirror.git("read-tree", onto, env=index)
-        try:
-            await mirror.git(
-                *("apply", "--cached", "--3way", "--whitespace=nowarn"),
-                cwd=Path(folder),
-                env=index,
-                stdin=patch,
-            )
-        except GitError:
-            return None
-        return decode(await mirror.git("write-tree", env=index))
+            left_out.append((await history.header_of(mirror, commit)).subject)
+    return tip, left_out
 
 
 async def _author(checkout: Checkout) -> Author:

@@ -75,6 +75,8 @@ def file_faults(state: State, blobs: Blobs) -> Iterator[str]:
     for task in state.tasks.values():
         if isinstance(evidence := task.result, TestEvidence):
             stored[f"The test log of task {task.id}"] = evidence.log
+            for check in evidence.checks:
+                stored[f"The {check.name} log of task {task.id}"] = check.log
             if evidence.first_log:
                 stored[f"The first test log of task {task.id}"] = evidence.first_log
             if evidence.results:
@@ -87,7 +89,9 @@ def file_faults(state: State, blobs: Blobs) -> Iterator[str]:
 
 
 def history(state: State) -> list[str]:
-    """The base, then each candidate. Each must be whole, and descend from the one before."""
+    """The base, then each candidate. Each must be whole, and descend from the base."""
     facts = Facts(state)
-    merged = [each.commit for each in facts.results(Merged) if each.commit]
+    pinned = max((task.visit for task in facts.done if task.work.kind == "pin"), default=0)
+    results = (task.result for task in reversed(facts.done) if task.visit >= pinned)
+    merged = [each.commit for each in results if isinstance(each, Merged) and each.commit]
     return [facts.base, *reversed(merged)] if merged else []

@@ -93,7 +93,8 @@ def verify(facts: Facts) -> Step | None:
         # A failing test may be the code's fault or its own. Any other failure is the last hand's.
         plain = not (run.results and run.results.new_failures)
         owner = Phase.TESTING if testing and plain else None
-        return back(Setback(reason=failure, sections=[tasks.log_section(run)], owner=owner))
+        log = tasks.log_section(run, facts.baseline)
+        return back(Setback(reason=failure, sections=[log], owner=owner))
 
     weakened = [f"changed {name}" for name in diff.test_setup]
     if run.results:

@@ -9,7 +9,14 @@ from clawline_orchestrator.records import Concern, Task, TaskStatus
 from clawline_orchestrator.state import State
 from clawline_shared.contracts.core import Phase, Record
 from clawline_shared.contracts.evidence import DiffFacts, TestEvidence
-from clawline_shared.contracts.jobs import Assignment, Environment, Merged, Pinned, TurnEnded
+from clawline_shared.contracts.jobs import (
+    Assignment,
+    Delivered,
+    Environment,
+    Merged,
+    Pinned,
+    TurnEnded,
+)
 from clawline_shared.contracts.outputs import (
     PLAN,
     Criterion,
@@ -77,6 +84,24 @@ class Facts:
         return self.pinned.commit
 
     @property
+    def start(self) -> str:
+        """The commits after this one are this workflow's own."""
+        return self.pinned.start or self.base
+
+    def kept(self, duty: Duty) -> bool:
+        """Does a revision still go by what the workflow before it wrote?"""
+        task = self.latest(duty)
+        return bool(task and task.visit < 0)
+
+    @property
+    def delivered_as(self) -> str | None:
+        for task in self.done:
+            if task.work.kind == "deliver":
+                result = task.result
+                return result.branch if isinstance(result, Delivered) else self.workflow.branch
+        return None
+
+    @property
     def candidate(self) -> str:
         return self.state.candidate or self.base
 
@@ -111,7 +136,7 @@ class Facts:
     def test_environment(self) -> Environment:
         """Set-up has network, so it runs only on the base or on a commit that was approved."""
         approved = (
-            approval.commit
+            approval.commit or self.start
             for approval in self.state.approvals.values()
             if approval.concern is Concern.DEPENDENCIES
             and approval.action == "approve"
@@ -122,6 +147,8 @@ class Facts:
     @property
     def agent_environment(self) -> Environment:
         """The latest one whose set-up worked."""
+        if self.workflow.revises and next(self.results(TestEvidence), None) is self.baseline:
+            return self.test_environment  # Its branch may have added dependencies already.
         working = (run.setup_commit for run in self.results(TestEvidence) if not run.setup_failed)
         return self._environment(next(working, self.base))
 

@@ -6,7 +6,7 @@ from collections import Counter
 from clawline_orchestrator.facts import Facts
 from clawline_orchestrator.records import Concern
 from clawline_shared.contracts.core import Failure, Flow
-from clawline_shared.contracts.evidence import TestEvidence
+from clawline_shared.contracts.evidence import Check, TestEvidence
 from clawline_shared.contracts.jobs import Assignment, Cited, TurnEnded
 from clawline_shared.contracts.outputs import Criterion, Duty, PlannedTask, Release
 from clawline_shared.contracts.report import CriterionResult, Proof
@@ -86,6 +86,12 @@ def change_objection(assignment: Assignment, ended: TurnEnded) -> Failure | None
             message=f"The change touches protected paths: {listed(ended.facts.protected)}. "
             "Put them back as they were.",
         )
+    if ended.facts.lfs:
+        return Failure(
+            code="LFS_CONTENT",
+            message=f"Git LFS keeps these paths: {listed(ended.facts.lfs)}. A commit can hold only "
+            "their pointers. Put them back as they were, and delete new ones.",
+        )
     if assignment.duty is Duty.DEVELOPMENT and not ended.commit:
         return Failure(
             code=NO_CHANGE,
@@ -105,6 +111,16 @@ def ignored_notice(ended: TurnEnded) -> Failure:
 
 def baseline_doubt(run: TestEvidence) -> str | None:
     """Old failures are excused. So a person must see a baseline that would excuse too much."""
+    doubts = [
+        f"The {check.name} command already exits with {check.exit_code} on the base commit, so it "
+        f"would not guard the change. It says: {check.last_words or 'nothing'}"
+        for check in run.checks
+        if check.exit_code
+    ]
+    return " ".join(filter(None, [_doubt_of_tests(run), *doubts])) or None
+
+
+def _doubt_of_tests(run: TestEvidence) -> str | None:
     results = run.results
     if results is None:
         if run.ran_nothing or not run.exit_code:
@@ -128,6 +144,8 @@ def baseline_doubt(run: TestEvidence) -> str | None:
 
 def why_tests_fail(run: TestEvidence, baseline: TestEvidence | None) -> str | None:
     """None if the run passes."""
+    if check := failed_check(run, baseline):
+        return f"The {check.name} check, `{check.command}`, exited with {check.exit_code}."
     if run.setup_failed:
         return "The set-up of dependencies failed."
     if run.timed_out:
@@ -148,7 +166,18 @@ def why_tests_fail(run: TestEvidence, baseline: TestEvidence | None) -> str | No
     return None
 
 
+def failed_check(run: TestEvidence, baseline: TestEvidence | None) -> Check | None:
+    """One that fails on the base too is excused, as a person agreed at intake."""
+    excused = {check.name for check in baseline.checks if check.exit_code} if baseline else set()
+    return next((c for c in run.checks if c.exit_code and c.name not in excused), None)
+
+
 def describe_tests(run: TestEvidence) -> str:
+    checks = (f"{each.name} {'fails' if each.exit_code else 'passes'}" for each in run.checks)
+    return "; ".join([_describe_results(run), *checks])
+
+
+def _describe_results(run: TestEvidence) -> str:
     if run.setup_failed:
         return "set-up failed"
     if run.results is None:

@@ -1,26 +1,46 @@
 """What a person's commands do to a workflow. Pure, on a draft state."""
 
-import hashlib
 from datetime import datetime
 from pathlib import PurePath
 
 from clawline_orchestrator import runs
 from clawline_orchestrator.facts import Facts
-from clawline_orchestrator.records import Approval, Concern, TaskStatus, Workflow
+from clawline_orchestrator.records import Approval, Concern, Revises, TaskStatus, Workflow
 from clawline_orchestrator.state import State
 from clawline_shared.contracts.commands import Action, Decide, Submit
 from clawline_shared.contracts.core import Condition, Outcome, Phase
 from clawline_shared.contracts.events import Decided, Submitted
 from clawline_shared.errors import ClawlineError
+from clawline_shared.layout import repository_id
 from clawline_shared.settings import Settings
 
 MENDED_BY_COMMIT = {"BAD_PROJECT_FILE", "NO_TEST_COMMAND", "SETUP_FAILED", "BASELINE_CANNOT_RUN"}
+# After these too, intake starts again, and so reads the repository's settings again.
+_MENDED = {
+    *MENDED_BY_COMMIT,
+    "IMAGE_MISSING",
+    "SERVICE_FAILED",
+    "BASELINE_TIMED_OUT",
+    "BAD_SETTING",
+}
 
 
 def submit(command: Submit, workflow_id: str, settings: Settings, now: datetime) -> State:
+    state = new_workflow(command, workflow_id, settings, now)
+    state.stand(Condition.ACTIVE, event="phase.entered")
+    return state
+
+
+def new_workflow(
+    command: Submit,
+    workflow_id: str,
+    settings: Settings,
+    now: datetime,
+    revises: Revises | None = None,
+) -> State:
     workflow = Workflow(
         id=workflow_id,
-        repository=hashlib.sha256(command.repo.encode()).hexdigest()[:16],
+        repository=repository_id(command.repo),
         path=command.repo,
         home_node=settings.node,
         request=command.request.strip(),
@@ -32,6 +52,9 @@ def submit(command: Submit, workflow_id: str, settings: Settings, now: datetime)
         checkpoints=command.checkpoints,
         budget=command.budget or settings.budget,
         submitted_by=command.actor,
+        folder=command.folder,
+        only_check=command.only_check,
+        revises=revises,
         salt=command.command_id,
         created_at=now,
         updated_at=now,
@@ -44,7 +67,6 @@ def submit(command: Submit, workflow_id: str, settings: Settings, now: datetime)
         budget=workflow.budget,
     )
     state.emit("workflow.submitted", submitted)
-    state.stand(Condition.ACTIVE, event="phase.entered")
     return state
 
 
@@ -137,7 +159,7 @@ def _check(state: State, command: Decide) -> None:
 def _restarts_intake(state: State, command: Decide, asked: Approval) -> bool:
     """Intake stopped on the repository's own set-up, so it starts over from the branch's tip."""
     failures = [task.failure.code for task in Facts(state).visit.values() if task.failure]
-    mended = asked.concern is Concern.BASELINE or not MENDED_BY_COMMIT.isdisjoint(failures)
+    mended = asked.concern is Concern.BASELINE or not _MENDED.isdisjoint(failures)
     changed = bool(command.base or command.test_command)
     return state.workflow.phase is Phase.INTAKE and (mended or changed)
 

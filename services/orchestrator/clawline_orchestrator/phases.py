@@ -6,8 +6,9 @@ from clawline_orchestrator import development, gates, tasks
 from clawline_orchestrator.facts import Facts, Reviewed
 from clawline_orchestrator.records import Concern, Setback, Task
 from clawline_orchestrator.steps import Ask, Finish, Hold, Move, Step, Work, consult
-from clawline_shared.contracts.core import Checkpoint, Flow, Phase
+from clawline_shared.contracts.core import Checkpoint, Flow, Outcome, Phase
 from clawline_shared.contracts.evidence import TestEvidence
+from clawline_shared.contracts.jobs import Delivered
 from clawline_shared.contracts.outputs import Design, Duty, Release, Requirements, Triage
 from clawline_shared.path_kinds import is_test
 from clawline_shared.text import one_line
@@ -20,6 +21,12 @@ def _intake(facts: Facts) -> Step:
         return Work([tasks.pin(facts)])
     if not (run := facts.result(tasks.TESTS, TestEvidence)):
         return Work([tasks.baseline(facts)])
+    if facts.workflow.only_check:
+        return Finish(
+            Outcome.CANCELLED, f"Only a check was asked for: {gates.describe_tests(run)}."
+        )
+    if facts.workflow.revises and not facts.finished(tasks.ADOPT):
+        return Work([tasks.adopt(facts)])
     onward = Move(Phase.DEVELOPMENT if facts.workflow.flow is Flow.FAST else Phase.REQUIREMENTS)
     if not (doubt := gates.baseline_doubt(run)):
         return onward
@@ -30,14 +37,21 @@ def _intake(facts: Facts) -> Step:
     return consult(facts, Ask(Concern.BASELINE, text, [run.commit])) or onward
 
 
+def _stands(facts: Facts, *duties: Duty) -> bool:
+    """A revision keeps what was written before, until work is sent back to its author."""
+    return not facts.workflow.setback and all(map(facts.kept, duties))
+
+
 def _requirements(facts: Facts) -> Step:
-    done = facts.finished(tasks.AGENT)
+    done = facts.finished(tasks.AGENT) or _stands(facts, Duty.REQUIREMENTS)
     return Move(Phase.REQUIREMENT_GATE) if done else Work([tasks.requirements(facts)])
 
 
 def _requirement_gate(facts: Facts) -> Step:
     if not (task := facts.latest(Duty.REQUIREMENTS)):
         return Hold("There are no requirements to judge.")
+    if facts.kept(Duty.REQUIREMENTS):
+        return Move(Phase.ARCHITECTURE)
     requirements = task.output(Requirements)
     if faults := gates.requirement_faults(requirements.criteria):
         return Move(Phase.REQUIREMENTS, Setback(reason=" ".join(faults)))
@@ -57,7 +71,7 @@ def _requirement_gate(facts: Facts) -> Step:
 
 
 def _architecture(facts: Facts) -> Step:
-    done = facts.finished(tasks.AGENT)
+    done = facts.finished(tasks.AGENT) or _stands(facts, Duty.REQUIREMENTS, Duty.DESIGN)
     return Move(Phase.ARCHITECTURE_GATE) if done else Work([tasks.design(facts)])
 
 
@@ -86,7 +100,10 @@ def _checkpoint(
 
 
 def _development(facts: Facts) -> Step:
-    if facts.workflow.flow is Flow.FAST:
+    fast, revises = facts.workflow.flow is Flow.FAST, facts.workflow.revises
+    if revises and (fast or facts.kept(Duty.DESIGN)):
+        work = development.carry_out(facts, tasks.revision(facts, revises.feedback[-1]))
+    elif fast:
         work = development.carry_out(facts, tasks.whole_request(facts))
     else:
         work = development.carry_out_plan(facts)
@@ -145,8 +162,7 @@ def _test_code_review(facts: Facts) -> Step:
 
 def _findings(reviewed: Reviewed) -> Setback:
     lines = [
-        f"- {each.severity}, {each.file}{f':{each.line}' if each.line else ''}: {each.problem}"
-        for each in reviewed.review.findings
+        f"- {each.severity}, {each.place}: {each.problem}" for each in reviewed.review.findings
     ]
     section = tasks.text_section("The review's findings", "findings.md", "\n".join(lines))
     return Setback(reason=one_line(reviewed.blocking[0].problem), sections=[section])
@@ -197,7 +213,10 @@ def _release_verification(facts: Facts) -> Step:
 
 
 def _final_report(facts: Facts) -> Step:
-    return Finish() if facts.finished(tasks.DELIVER) else Work([tasks.deliver(facts)])
+    if not facts.finished(tasks.DELIVER):
+        return Work([tasks.deliver(facts)])
+    delivered = facts.result(tasks.DELIVER, Delivered)
+    return Finish(reason=delivered.note if delivered else None)
 
 
 POLICY: dict[Phase, Callable[[Facts], Step]] = {

@@ -21,7 +21,14 @@ from clawline_shared.contracts.core import (
     Usage,
 )
 from clawline_shared.contracts.evidence import Harness
-from clawline_shared.contracts.jobs import Assignment, HostWork, Result, Section, TurnEnded
+from clawline_shared.contracts.jobs import (
+    Assignment,
+    Continuing,
+    HostWork,
+    Result,
+    Section,
+    TurnEnded,
+)
 from clawline_shared.contracts.outputs import CONTRACTS, RESULT, Duty, Output
 
 AnOutput = TypeVar("AnOutput", bound=Output)
@@ -35,6 +42,15 @@ class Setback(Record):
     # The phase that must mend it, where the cause is plain.
     owner: Phase | None = None
     by_person: bool = False
+
+
+class Revises(Record):
+    """The delivered workflow that this one goes on from."""
+
+    workflow: str
+    # Of every round so far, the latest last.
+    feedback: list[str]
+    continuing: Continuing
 
 
 class Workflow(Record):
@@ -51,6 +67,9 @@ class Workflow(Record):
     checkpoints: list[Checkpoint]
     budget: int
     submitted_by: str
+    folder: str = ""
+    only_check: bool = False
+    revises: Revises | None = None
     # Seals are public, and without this one could test guesses at masked text against them.
     salt: str = ""
     created_at: datetime
@@ -209,6 +228,8 @@ _ASKED = {"concern", "visit", "text", "items", "commit", "task"}
 def seals(workflow: Workflow, approvals: Iterable[Approval]) -> dict[str, str]:
     """Digests of what people were asked and have said, by name. None of it may ever change."""
     texts = {REQUEST_SEAL: workflow.model_dump_json(include=_SUBMITTED)}
+    if workflow.revises:
+        texts[REQUEST_SEAL] += workflow.revises.model_dump_json(exclude_defaults=True)
     for approval in approvals:
         texts[f"question {approval.id}"] = approval.model_dump_json(include=_ASKED)
         if approval.action:

@@ -7,7 +7,7 @@ from clawline_orchestrator.records import Approval, Concern, Task, TaskStatus
 from clawline_orchestrator.state import State
 from clawline_orchestrator.steps import Ask, Finish, Hold, Move, Step, Work, consult
 from clawline_shared.contracts.commands import TurnOutcome
-from clawline_shared.contracts.core import Condition, Phase
+from clawline_shared.contracts.core import Condition, Outcome, Phase
 from clawline_shared.contracts.events import TaskOpened
 from clawline_shared.contracts.outputs import QUESTION, Duty, Question
 from clawline_shared.edges import EDGES
@@ -34,8 +34,10 @@ def classify(facts: Facts) -> Step | None:
             if task.failure.code == gates.NO_CHANGE:
                 attempts = f'{task.strikes} attempts at "{task.title}"'
                 return _unchanged(task, f"changed nothing in {attempts}.")
+            if facts.workflow.only_check:
+                return Finish(Outcome.CANCELLED, f"The check failed. {task.failure.message}")
             fixed = task.failure.code in people.MENDED_BY_COMMIT and not facts.workflow.base_branch
-            cure = " The base is on no branch, so name a new commit with `resume --base`."
+            cure = "\nThe base is on no branch, so name a new commit with `resume --base`."
             at_intake = task.phase is Phase.INTAKE
             return Hold(f"{task.title}: {task.failure.message}{cure * (fixed and at_intake)}")
     return None

@@ -3,7 +3,8 @@
 from clawline_orchestrator import gates
 from clawline_orchestrator.facts import Facts
 from clawline_orchestrator.steps import NewTask
-from clawline_shared.contracts.core import Phase
+from clawline_shared.contracts.commands import REQUEST_LIMIT
+from clawline_shared.contracts.core import Flow, Phase
 from clawline_shared.contracts.evidence import TestEvidence
 from clawline_shared.contracts.jobs import (
     Assignment,
@@ -22,7 +23,7 @@ from clawline_shared.redaction import mask_secrets
 from clawline_shared.text import abridge, listed, one_line, printable
 
 # The keys of the tasks that a phase has only one of.
-PIN, AGENT, TESTS, CITE, DELIVER = "pin", "agent", "tests", "cite", "deliver"
+PIN, ADOPT, AGENT, TESTS, CITE, DELIVER = "pin", "adopt", "agent", "tests", "cite", "deliver"
 
 _TITLE_LIMIT = 72
 _ARTIFACTS = {
@@ -48,9 +49,11 @@ def pin(facts: Facts) -> NewTask:
     work = Pin(
         path=workflow.path,
         base=workflow.base_ref,
-        follow=workflow.base_branch if workflow.visit > 1 else None,
+        follow=workflow.base_branch if workflow.visit > 1 or workflow.revises else None,
         branch=workflow.branch,
         test_command=workflow.test_command,
+        folder=workflow.folder,
+        continuing=workflow.revises and workflow.revises.continuing,
     )
     return NewTask(PIN, "Pin the base commit", work)
 
@@ -86,8 +89,29 @@ def merge_key(key: str) -> str:
 
 
 def merge(facts: Facts, key: str, commit: str) -> NewTask:
-    work = Merge(base=facts.base, onto=facts.candidate, commit=commit, project=facts.pinned.project)
-    return NewTask(merge_key(key), f'Merge "{facts.visit[key].title}"', work)
+    """A planned task's title is its commit's subject. Of other work, its author knows best."""
+    task = facts.visit[key]
+    subject = task.outputs.get(RESULT, {}).get("subject") if key == AGENT else None
+    tested_before = any(
+        each.duty is Duty.TESTING and each.commit for each in facts.done if each != task
+    )
+    corrects = task.phase is Phase.DEVELOPER_REWORK or (task.duty is Duty.TESTING and tested_before)
+    work = Merge(
+        base=facts.base,
+        onto=facts.candidate,
+        commit=commit,
+        project=facts.pinned.project,
+        subject=subject and _title(subject),
+        fold_above=facts.start if corrects else None,
+    )
+    return NewTask(merge_key(key), f'Merge "{task.title}"', work)
+
+
+def adopt(facts: Facts) -> NewTask:
+    """A revision's first candidate is its branch. Reviews and tests cover all of it again."""
+    start, project = facts.start, facts.pinned.project
+    work = Merge(base=facts.base, onto=start, commit=start, project=project)
+    return NewTask(ADOPT, "Take up the branch", work)
 
 
 def cite(facts: Facts) -> NewTask:
@@ -104,7 +128,14 @@ def cite(facts: Facts) -> NewTask:
 
 
 def deliver(facts: Facts) -> NewTask:
-    work = Deliver(path=facts.workflow.path, branch=facts.workflow.branch, commit=facts.candidate)
+    workflow = facts.workflow
+    work = Deliver(
+        path=workflow.path,
+        branch=workflow.branch,
+        commit=facts.candidate,
+        tip=facts.pinned.tip,
+        spare=f"clawline/{workflow.id}" if workflow.revises else None,
+    )
     return NewTask(DELIVER, "Create the branch", work)
 
 
@@ -137,6 +168,17 @@ def whole_request(facts: Facts) -> NewTask:
         "Carry out the request, and add tests that show it. Nobody else will write any.",
         [],
     )
+
+
+def revision(facts: Facts, feedback: str) -> NewTask:
+    instructions = (
+        "The change was delivered, and its owner has sent feedback. Act on the latest feedback, "
+        "and keep the rest working. The tree may hold the owner's own commits: keep their work."
+    )
+    if facts.workflow.flow is Flow.FAST:
+        instructions += " Add tests that show it. Nobody else will write any."
+    sections = [*_artifacts(facts, "requirements.json", "design.json"), *_change(facts)]
+    return _assign(facts, Duty.DEVELOPMENT, title_of(feedback), instructions, sections)
 
 
 def planned(facts: Facts, key: str, task: PlannedTask, conflict: tuple[str, str] | None) -> NewTask:
@@ -185,10 +227,11 @@ def review(facts: Facts) -> NewTask:
 
 
 def testing(facts: Facts) -> NewTask:
+    revises = facts.workflow.revises
     return _assign(
         facts,
         Duty.TESTING,
-        f"Test: {title_of(facts.workflow.request)}",
+        f"Test: {title_of(revises.feedback[-1] if revises else facts.workflow.request)}",
         "Add the tests that are missing, and name the tests that show each criterion.",
         [*_artifacts(facts, "requirements.json", "design.json", "coverage.json"), *_change(facts)],
     )
@@ -234,7 +277,9 @@ def text_section(title: str, filename: str, text: str) -> Section:
     return Section(title=title, filename=filename, text=abridge(text, 30_000))
 
 
-def log_section(run: TestEvidence) -> Section:
+def log_section(run: TestEvidence, baseline: TestEvidence | None) -> Section:
+    if check := gates.failed_check(run, baseline):
+        return Section(title=f"The host's {check.name} log", filename="check.log", blob=check.log)
     return Section(title="The host's test log", filename="tests.log", blob=run.log)
 
 
@@ -251,6 +296,12 @@ def _assign(
     if setback := facts.workflow.setback:
         why = text_section("Why this came back", "setback.txt", setback.reason)
         sections = [why, *setback.sections, *sections]
+    if revises := facts.workflow.revises:
+        about = (
+            "The owner's feedback on the delivered change, the latest last. It outranks the rest"
+        )
+        text = abridge("\n\n---\n\n".join(revises.feedback), 2 * REQUEST_LIMIT)
+        sections = [Section(title=about, filename="feedback.md", text=text), *sections]
     work = Assignment(
         duty=duty,
         instructions=instructions,

@@ -7,8 +7,9 @@ from clawline_orchestrator import gates, people, tasks
 from clawline_orchestrator.facts import Facts, Reviewed
 from clawline_orchestrator.records import Concern, Run, TaskStatus
 from clawline_orchestrator.state import State
+from clawline_orchestrator.unfinished import unmerged
 from clawline_shared.contracts import report as parts
-from clawline_shared.contracts.commands import Snapshot, Status
+from clawline_shared.contracts.commands import Round, Snapshot, Status, Topic
 from clawline_shared.contracts.core import Condition, Phase, Record, Usage
 from clawline_shared.contracts.evidence import TestEvidence
 from clawline_shared.contracts.jobs import Pinned
@@ -20,7 +21,11 @@ def status(state: State) -> Status:
     workflow, facts = state.workflow, Facts(state)
     pinned = next(facts.results(Pinned), None)
     diff, run, usage = facts.diff, facts.evidence, state.usage()
-    delivered = any(task.key == tasks.DELIVER for task in facts.done)
+    revises = workflow.revises and Round(
+        workflow_id=workflow.revises.workflow,
+        branch=workflow.branch,
+        rebased=bool(pinned and pinned.start != pinned.tip),
+    )
     return Status(
         workflow_id=workflow.id,
         phase=workflow.phase,
@@ -29,9 +34,12 @@ def status(state: State) -> Status:
         reason=workflow.reason,
         explanation=workflow.explanation,
         repo=workflow.path,
-        branch=workflow.branch if delivered else None,
+        branch=facts.delivered_as,
         commit=state.candidate if diff.file_count else None,
         base=pinned.commit if pinned else None,
+        base_branch=workflow.base_branch,
+        revises=revises,
+        evidence=_evidence(facts),
         title=tasks.title_of(workflow.request),
         flow=workflow.flow,
         next=_next_commands(state),
@@ -77,6 +85,7 @@ def report(state: State) -> parts.Report:
     return parts.Report(
         status=status(state),
         request=state.workflow.request,
+        feedback=state.workflow.revises.feedback if state.workflow.revises else [],
         criteria=gates.criterion_results(facts),
         diffstat=parts.Diffstat(
             file_count=diff.file_count, added=diff.added, removed=diff.removed, files=diff.files
@@ -121,6 +130,34 @@ def _agents(state: State) -> list[parts.AgentUsed]:
             key = (each.agent, each.ended.model, each.harness and each.harness.fingerprint)
             rows[key] = parts.AgentUsed(agent=each.agent, model=key[1], harness=each.harness)
     return list(rows.values())
+
+
+def _evidence(facts: Facts) -> list[Topic]:
+    """What bears on the present stop."""
+    workflow, approval = facts.workflow, facts.state.open_approval
+    if workflow.condition in (Condition.ACTIVE, Condition.TERMINAL):
+        return []
+    if workflow.phase is Phase.INTAKE:
+        return ["log"] if facts.baseline else []
+    topics: list[Topic] = []
+    if workflow.phase is Phase.ARCHITECTURE_GATE:
+        topics.append("design")
+    unproven = approval and approval.concern in (Concern.UNPROVEN, Concern.NO_GO)
+    if unproven or workflow.phase is Phase.REQUIREMENT_GATE:
+        topics.append("requirements")
+    if facts.diff.file_count or unmerged(facts):
+        topics.append("diff")
+    if facts.reviews and not facts.reviews[-1].approved:
+        topics.append("findings")
+    if (
+        facts.diff.file_count
+        and (run := facts.evidence)
+        and gates.why_tests_fail(run, facts.baseline)
+    ):
+        topics.append("log")
+    if workflow.condition is Condition.HOLD or not topics or (approval and approval.task):
+        topics.append("transcript")
+    return topics
 
 
 def _next_commands(state: State) -> list[str]:

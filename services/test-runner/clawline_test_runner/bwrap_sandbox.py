@@ -6,6 +6,7 @@ import os
 import shutil
 import signal
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from clawline_shared.contracts.evidence import SandboxFacts
@@ -22,17 +23,22 @@ from clawline_test_runner.sandbox import (
 
 # Programs, and the few files of /etc that they need. None of it holds a secret.
 _SYSTEM = """/usr /bin /sbin /lib /lib32 /lib64 /etc/alternatives /etc/ld.so.cache /etc/localtime
-/etc/passwd /etc/group /etc/hosts /etc/resolv.conf /etc/nsswitch.conf /etc/ssl/certs"""
+/etc/passwd /etc/group /etc/hosts /etc/resolv.conf /etc/nsswitch.conf /etc/ssl/certs
+/etc/maven/m2.conf /etc/maven/logging"""
 _ISOLATION = f"""--unshare-all --unshare-user --uid {NOBODY} --gid {NOBODY} --cap-drop ALL
 --die-with-parent --new-session --hostname sandbox
 --proc /proc --dev /dev --tmpfs /tmp --tmpfs {HOME_INSIDE}"""
 
 
 class BwrapSandbox:
-    def __init__(self) -> None:
+    def __init__(self, tools: Sequence[Path] = ()) -> None:
+        # Clawline's own Python is offered too, as a machine may have no other.
+        self._tools = [*tools, Path(sys.base_prefix)]
         self._works = False
 
     async def identity(self, image: str) -> str:
+        if absent := [folder for folder in self._tools if not folder.is_dir()]:
+            raise UnavailableError(f"CLAWLINE_SANDBOX_TOOLS: {absent[0]} is not a folder.")
         if not self._works:
             trial = await self._run(Command("true", image, seconds=30), "/")
             if trial.exit_code:
@@ -41,9 +47,15 @@ class BwrapSandbox:
                     "Allow user namespaces, or set CLAWLINE_SANDBOX=docker."
                 )
             self._works = True
-        return f"bwrap {sys.base_prefix} {sys.version}"
+        return f"bwrap {self._tools} {sys.version}"
 
     async def run(self, command: Command) -> Finished:
+        if command.services:
+            raise UnavailableError(
+                "`services` are containers, which bubblewrap cannot start. "
+                "Set CLAWLINE_SANDBOX=docker.",
+                "SERVICE_FAILED",
+            )
         return await self._run(command, REPO_INSIDE)
 
     async def sweep(self) -> None:
@@ -57,10 +69,9 @@ class BwrapSandbox:
             raise UnavailableError(
                 "bubblewrap is not installed. Install it, or set CLAWLINE_SANDBOX=docker."
             )
-        # Clawline's own Python is offered too, as a machine may have no other.
-        python = Path(sys.base_prefix)
+        programs = [*(f"{folder}/bin" for folder in self._tools), "/usr/local/bin:/usr/bin:/bin"]
         arguments = _ISOLATION.split() + ["--share-net"] * command.network
-        for path in [*_SYSTEM.split(), str(python)]:
+        for path in map(str, [*_SYSTEM.split(), *Path("/etc").glob("java-*"), *self._tools]):
             arguments += ["--ro-bind-try", path, path]
         for mount in command.mounts:
             kind = "--bind" if mount.writable else "--ro-bind"
@@ -69,7 +80,7 @@ class BwrapSandbox:
             program,
             *arguments,
             *("--remount-ro", "/", "--chdir", folder, "/bin/sh", "-c", command.script),
-            env={**command.variables, "PATH": f"{python}/bin:/usr/local/bin:/usr/bin:/bin"},
+            env={**command.variables, "PATH": ":".join(programs)},
             stdin=asyncio.subprocess.DEVNULL,
             stdout=asyncio.subprocess.PIPE,
             stderr=asyncio.subprocess.STDOUT,

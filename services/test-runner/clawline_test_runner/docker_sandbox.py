@@ -5,8 +5,10 @@ import contextlib
 import functools
 import os
 import secrets
+import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -15,8 +17,9 @@ import docker.errors
 import docker.types
 import urllib3.exceptions
 
-from clawline_shared.contracts.evidence import SandboxFacts
+from clawline_shared.contracts.evidence import Limits, SandboxFacts
 from clawline_shared.text import one_line
+from clawline_test_runner.docker_services import ServiceGroup
 from clawline_test_runner.sandbox import (
     HOME_INSIDE,
     NOBODY,
@@ -30,9 +33,7 @@ from clawline_test_runner.sandbox import (
 Value = TypeVar("Value")
 
 OWNER_LABEL = "clawline.owner"
-_MEMORY_BYTES = 2 * 1024**3
-_PIDS = 256
-_CPUS = 2
+_SERVICE_SECONDS = 180
 _THREADS = 128
 
 
@@ -48,14 +49,37 @@ class DockerSandbox:
 
     @functools.cached_property
     def _cpus(self) -> int:
-        return min(_CPUS, int(self._api.info()["NCPU"]))
+        return int(self._api.info()["NCPU"])
 
     async def identity(self, image: str) -> str:
         return await self._call(self._image_id, image)
 
     async def run(self, command: Command) -> Finished:
-        name, output = f"clawline-{secrets.token_hex(8)}", CappedOutput()
-        creating = asyncio.create_task(self._call(self._create, name, command))
+        name = f"clawline-{secrets.token_hex(8)}"
+        if not command.services:
+            return await self._run(name, command, "bridge" if command.network else "none")
+        images = {
+            key: f"{service.image} {await self._call(self._image_id, service.image, key)}"
+            for key, service in command.services.items()
+        }
+        group = ServiceGroup(name, command)
+        starting = asyncio.create_task(self._call(self._start_services, group, command.limits))
+        try:
+            await asyncio.shield(starting)
+            give_up = time.monotonic() + min(command.seconds, _SERVICE_SECONDS)
+            while not await self._call(  # noqa: ASYNC110
+                lambda: group.are_ready(self._api, last_chance=time.monotonic() > give_up)
+            ):
+                await asyncio.sleep(0.1)
+            finished = await self._run(name, command, group.network_mode)
+        finally:
+            await asyncio.gather(starting, return_exceptions=True)
+            await asyncio.gather(*(self._call(self._remove, each) for each in group.names))
+        return replace(finished, facts=finished.facts.but(services=images))
+
+    async def _run(self, name: str, command: Command, network: str) -> Finished:
+        output = CappedOutput()
+        creating = asyncio.create_task(self._call(self._create, name, command, network))
         running = None
         try:
             facts = await asyncio.shield(creating)
@@ -98,20 +122,39 @@ class DockerSandbox:
                 "or set CLAWLINE_SANDBOX=bwrap. Then resume the workflow."
             ) from None
 
-    def _image_id(self, image: str) -> str:
+    def _image_id(self, image: str, service: str | None = None) -> str:
         try:
             return str(self._api.inspect_image(image)["Id"])
         except docker.errors.ImageNotFound:
             try:
                 self._api.pull(image)
             except docker.errors.APIError as error:
+                key = f"services.{service}.image" if service else "image"
                 raise UnavailableError(
                     f"The image {image} cannot be pulled ({one_line(str(error.explanation))}). "
-                    "Pull it yourself, or set CLAWLINE_SANDBOX_IMAGE."
+                    f"Pull it yourself, or set `{key}` in the repository's settings"
+                    + ("." if service else ", or CLAWLINE_SANDBOX_IMAGE."),
+                    "IMAGE_MISSING",
                 ) from None
         return str(self._api.inspect_image(image)["Id"])
 
-    def _create(self, name: str, command: Command) -> SandboxFacts:
+    def _confinement(self, limits: Limits) -> dict[str, Any]:
+        """What holds for every container."""
+        memory = int(limits.memory_gb * 1024**3)
+        return {
+            "cap_drop": ["ALL"],
+            "security_opt": ["no-new-privileges"],
+            "pids_limit": limits.pids,
+            "mem_limit": memory,
+            "memswap_limit": memory,
+            "nano_cpus": int(min(limits.cpus, self._cpus) * 10**9),
+            "init": True,
+        }
+
+    def _start_services(self, group: ServiceGroup, limits: Limits) -> None:
+        group.start(self._api, {OWNER_LABEL: self._owner}, self._confinement(limits))
+
+    def _create(self, name: str, command: Command, network: str) -> SandboxFacts:
         user = (os.getuid(), os.getgid()) if os.getuid() else (NOBODY, NOBODY)
         if not os.getuid():
             for mount in command.mounts:
@@ -119,15 +162,9 @@ class DockerSandbox:
                     _give_to_nobody(mount.source)
         scratch = "rw,exec,nosuid,nodev,mode=1777"
         host = self._api.create_host_config(
-            network_mode="bridge" if command.network else "none",
+            **self._confinement(command.limits),
+            network_mode=network,
             read_only=True,
-            cap_drop=["ALL"],
-            security_opt=["no-new-privileges"],
-            pids_limit=_PIDS,
-            mem_limit=_MEMORY_BYTES,
-            memswap_limit=_MEMORY_BYTES,
-            nano_cpus=self._cpus * 10**9,
-            init=True,
             tmpfs={"/tmp": scratch, HOME_INSIDE: scratch},
             mounts=[
                 docker.types.Mount(each.target, str(each.source), "bind", not each.writable)
@@ -152,11 +189,13 @@ class DockerSandbox:
         # Read back, since an engine drops a limit that its kernel cannot enforce.
         created = self._api.inspect_container(name)
         enforced = created["HostConfig"]
+        holder = enforced["NetworkMode"].partition("container:")[2]
+        networked = self._api.inspect_container(holder) if holder else created
         return SandboxFacts(
             kind="SANDBOXED_DOCKER",
             image=command.image,
             image_digest=created["Image"],
-            network=enforced["NetworkMode"],
+            network=networked["HostConfig"]["NetworkMode"],
             user=created["Config"]["User"],
             read_only_root=enforced["ReadonlyRootfs"],
             capabilities_dropped=enforced["CapDrop"] == ["ALL"],

@@ -1,38 +1,31 @@
 """Runs a repository's tests on an exact commit, and records what happened."""
 
 import asyncio
-import contextlib
 import json
 import os
 import re
 import time
-from pathlib import Path
 
 from clawline_shared.blobs import Blobs
 from clawline_shared.bus.worker import Lease
 from clawline_shared.contracts.core import Blob
-from clawline_shared.contracts.evidence import Project, TestEvidence, bounded, label
+from clawline_shared.contracts.evidence import Check, Project, TestEvidence, bounded, label
 from clawline_shared.contracts.jobs import Suite, Test
 from clawline_shared.errors import ClawlineError
-from clawline_shared.files import read_untrusted
 from clawline_shared.layout import REPO
 from clawline_shared.path_kinds import is_test
 from clawline_shared.redaction import mask_secrets
 from clawline_shared.settings import Settings
 from clawline_test_runner import junit
 from clawline_test_runner.junit import Cases
+from clawline_test_runner.reports import Reports
 from clawline_test_runner.sandbox import REPO_INSIDE, Finished, Mount
 from clawline_test_runner.workbench import Bench, SetupError, Workbench, last_words
 
-_REPORT_LIMIT = 256 * 1024 * 1024
-_REPORTS_INSIDE = "/clawline/reports"
-_VARIABLES = {
-    "CLAWLINE_JUNIT": f"{_REPORTS_INSIDE}/junit.xml",
-    "PYTEST_ADDOPTS": f"--junitxml={_REPORTS_INSIDE}/junit.xml -p no:cacheprovider "
-    "--continue-on-collection-errors --maxfail=0",
-}
 _RAN_NOTHING = re.compile(
-    r"^(Ran 0 tests|=* ?no tests ran|No tests? (files? )?found|[#ℹ] tests 0$| *0 passing)", re.M
+    r"^(Ran 0 tests|=* ?no tests ran|No tests? (files? )?found|[#ℹ] tests 0$| *0 passing"
+    r"|\[INFO\] No tests to run)",
+    re.M,
 )
 # The summaries of unittest, pytest, Jest and Vitest, and Node's runner.
 _SKIPPED_ALL = re.compile(
@@ -46,7 +39,6 @@ _COMMAND_NOT_RUNNABLE = (126, 127)
 
 class Tester:
     def __init__(self, settings: Settings, workbench: Workbench) -> None:
-        self._seconds = settings.test_seconds
         self._workbench = workbench
         self._blobs = Blobs(settings.layout.blobs)
 
@@ -64,7 +56,12 @@ class Tester:
         finished, cases = await self._run(bench, work.commit)
         if work.base is None:
             _check_baseline_ran(finished, bench.project)
-            return self._record(work, finished, cases, cases, started)
+            evidence = self._record(work, finished, cases, cases, started)
+            checks = await self._checks(bench, work.commit)
+            for check in checks:
+                if check.exit_code in _COMMAND_NOT_RUNNABLE:
+                    raise _cannot_run(check.name, check.command, check.last_words)
+            return evidence.but(checks=checks)
 
         baseline = self._cases(work.base.cases)
         evidence = self._record(work, finished, cases, baseline, started)
@@ -86,6 +83,7 @@ class Tester:
         results = evidence.results
         if evidence.timed_out or (results.new_failures if results else evidence.exit_code):
             return evidence
+        evidence = evidence.but(checks=await self._checks(bench, work.commit))
         evidence = await self._with_weakening(bench, work, evidence, cases)
         if work.try_on_base and cases:
             evidence = await self._with_trial_on_base(bench, work, evidence, cases)
@@ -155,7 +153,6 @@ class Tester:
         self, bench: Bench, commit: str, overlay: tuple[str, list[str]] | None = None
     ) -> tuple[Finished, Cases | None]:
         """`overlay` names files to take from another commit. One that it lacks is deleted."""
-        project = bench.project
         async with self._workbench.export(bench, commit) as folder:
             if overlay:
                 await bench.mirror.on_folder(
@@ -165,18 +162,38 @@ class Tester:
                     *("--pathspec-from-file=-", "--pathspec-file-nul"),
                     stdin=os.fsencode("\0".join(overlay[1])),
                 )
-            (folder / "reports").mkdir()
-            # A report that came with the commit is not this run's.
-            for path in _report_paths(folder, project):
-                if path.resolve() == path:
-                    path.unlink()
-            mounts = [
-                Mount(folder / REPO, REPO_INSIDE, writable=True),
-                Mount(folder / "reports", _REPORTS_INSIDE, writable=True),
-            ]
-            script = bench.build_script + project.test
-            finished = await bench.run(script, mounts, self._seconds, variables=_VARIABLES)
-            return finished, await asyncio.to_thread(_read_reports, folder, project)
+            reports = Reports(folder, bench.project)
+            finished = await bench.run(
+                bench.build_script + bench.in_directory(reports.command),
+                [Mount(folder / REPO, REPO_INSIDE, writable=True), reports.prepare()],
+                bench.seconds,
+                variables=reports.variables,
+                services=True,
+            )
+            return finished, await asyncio.to_thread(reports.read)
+
+    async def _checks(self, bench: Bench, commit: str) -> list[Check]:
+        """Each in an export of its own, so that a linter never sees what the tests left."""
+        checks = []
+        for name, command in bench.project.checks.items():
+            async with self._workbench.export(bench, commit) as folder:
+                script = bench.build_script + bench.in_directory(command)
+                mounts = [Mount(folder / REPO, REPO_INSIDE, writable=True)]
+                finished = await bench.run(script, mounts, bench.seconds)
+            check = Check(
+                name=name,
+                command=command,
+                exit_code=finished.exit_code,
+                log=self._log(finished),
+                last_words=last_words(finished) if finished.exit_code else "",
+            )
+            checks.append(
+                check.but(last_words="It ran past its deadline.") if finished.timed_out else check
+            )
+        return checks
+
+    def _log(self, finished: Finished) -> Blob:
+        return self._blobs.put(mask_secrets(finished.text).encode())
 
     def _record(
         self,
@@ -198,7 +215,7 @@ class Tester:
             exit_code=finished.exit_code,
             timed_out=finished.timed_out,
             seconds=round(time.monotonic() - started, 2),
-            log=self._blobs.put(mask_secrets(finished.text).encode()),
+            log=self._log(finished),
             last_words=last_words(finished) if finished.exit_code else "",
             results=results,
             ran_nothing=any(each.search(finished.text) for each in (_RAN_NOTHING, _SKIPPED_ALL)),
@@ -213,23 +230,17 @@ async def _test_files(bench: Bench, commit: str) -> dict[str, str]:
 def _check_baseline_ran(finished: Finished, project: Project) -> None:
     if finished.timed_out:
         raise ClawlineError(
-            "BASELINE_TIMED_OUT", "The tests ran past their deadline. Raise CLAWLINE_TEST_SECONDS."
+            "BASELINE_TIMED_OUT",
+            "The tests ran past their deadline. Raise `test_seconds` in the repository's settings, "
+            f"or CLAWLINE_TEST_SECONDS. Their last words: {last_words(finished)}",
         )
     if finished.exit_code in _COMMAND_NOT_RUNNABLE:
-        raise ClawlineError(
-            "BASELINE_CANNOT_RUN",
-            f"`{project.test}` cannot run in the sandbox: {last_words(finished)} "
-            "Resume with --test-command, or commit a corrected clawline.toml and resume.",
-        )
+        raise _cannot_run("test", project.test, last_words(finished))
 
 
-def _report_paths(folder: Path, project: Project) -> list[Path]:
-    own = sorted((folder / REPO).glob(project.junit)) if project.junit else []
-    return [path for path in own if not path.is_dir()] or sorted((folder / "reports").glob("*.xml"))
-
-
-def _read_reports(folder: Path, project: Project) -> Cases | None:
-    with contextlib.suppress(ClawlineError):
-        names = [str(path.relative_to(folder)) for path in _report_paths(folder, project)]
-        return junit.read_cases([read_untrusted(folder, name, _REPORT_LIMIT) for name in names])
-    return None
+def _cannot_run(key: str, command: str, words: str) -> ClawlineError:
+    return ClawlineError(
+        "BASELINE_CANNOT_RUN",
+        f"`{command}` cannot run in the sandbox: {words} Check `{key}`, `setup` and `image` "
+        "in clawline.toml or the repository's settings.",
+    )

@@ -14,9 +14,10 @@ Cases = dict[str, CaseStatus]
 
 _WORST_FIRST: list[CaseStatus] = ["failed", "skipped", "passed"]
 _FILE_ENDING = re.compile(r"\.(py|[cm]?[jt]sx?|go|rs|java|rb)(?=::|#| > |$)")
+_GO_OR_RUST_FILE = re.compile(r"^\S+\.(go|rs)::")
 _SEPARATOR = re.compile(r"::|[./#\\]| > ")
 # A module that cannot be loaded is one failed case, with this after its name.
-_UNLOADED = " (cannot be loaded)"
+UNLOADED = " (cannot be loaded)"
 # How unittest, Jest and Go name such a case.
 _LOAD_FAILURE = re.compile(
     r"^unittest\.loader\._FailedTest(\.|::)|Test suite failed to run(::)?"
@@ -37,16 +38,23 @@ def read_cases(reports: list[bytes]) -> Cases | None:
             status: CaseStatus = "passed"
             if not case.is_passed:
                 status = "failed" if case.is_failure or case.is_error else "skipped"
-            cases[name] = min(status, cases.get(name, status), key=_WORST_FIRST.index)
+            note(cases, name, status)
     return cases if reports else None
+
+
+def note(cases: Cases, name: str, status: CaseStatus) -> None:
+    """Of two cases with one name, the worse counts."""
+    cases[name] = min(status, cases.get(name, status), key=_WORST_FIRST.index)
 
 
 def _name(case: TestCase) -> str:
     name = "::".join(filter(None, [case.classname, case.name]))
+    if case.name == case.classname and case.is_failure and _FILE_ENDING.search(name):
+        return f"{case.name}{UNLOADED}"  # As Vitest says it.
     if _LOAD_FAILURE.search(name) or any(
         each.message == "collection failure" for each in case.result
     ):
-        return _LOAD_FAILURE.sub("", name).replace("::", ".") + _UNLOADED
+        return _LOAD_FAILURE.sub("", name).replace("::", ".") + UNLOADED
     return name
 
 
@@ -115,7 +123,7 @@ def _loads(name: str, cases: Cases) -> bool:
 
 
 def _unloaded(names: Iterable[str]) -> list[str]:
-    return [name.removesuffix(_UNLOADED) for name in names if name.endswith(_UNLOADED)]
+    return [name.removesuffix(UNLOADED) for name in names if name.endswith(UNLOADED)]
 
 
 def _prefixes(modules: list[str]) -> tuple[str, ...]:
@@ -132,7 +140,8 @@ def look_up(names: list[str], cases: Cases) -> dict[str, CaseStatus]:
         by_last_word[words[-1]].append((words, case))
 
     def status(name: str) -> CaseStatus:
-        wanted, parameters = _words(name), name.partition("[")[2]
+        # Go and Cargo report a test under its package, whichever file it is in.
+        wanted, parameters = _words(_GO_OR_RUST_FILE.sub("", name)), name.partition("[")[2]
         found = [
             cases[case]
             for words, case in by_last_word.get(wanted[-1], [])

@@ -4,13 +4,14 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol
 
-from clawline_shared.contracts.evidence import SandboxFacts
+from clawline_shared.contracts.evidence import Limits, SandboxFacts, Service
 from clawline_shared.errors import ClawlineError
 from clawline_shared.layout import REPO
 
 WORK = "/work"
 REPO_INSIDE = f"{WORK}/{REPO}"
 HOME_INSIDE = "/home/sandbox"
+DEPENDENCIES = "/deps"
 NOBODY = 65534
 
 _HEAD_BYTES = 256 * 1024
@@ -32,6 +33,9 @@ class Command:
     mounts: list[Mount] = field(default_factory=list)
     variables: dict[str, str] = field(default_factory=dict)
     network: bool = False
+    limits: Limits = field(default_factory=Limits)
+    # They run for as long as the command, and share its loopback, which leads nowhere else.
+    services: dict[str, Service] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -60,8 +64,8 @@ class Sandbox(Protocol):
 
 
 class UnavailableError(ClawlineError):
-    def __init__(self, message: str) -> None:
-        super().__init__("SANDBOX_UNAVAILABLE", message)
+    def __init__(self, message: str, code: str = "SANDBOX_UNAVAILABLE") -> None:
+        super().__init__(code, message)
 
 
 class CappedOutput:

@@ -5,15 +5,15 @@ import contextlib
 import hashlib
 import inspect
 import os
+import re
 import secrets
 import shlex
-import ssl
 from collections import defaultdict
 from collections.abc import AsyncIterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from clawline_shared.contracts.evidence import Project
+from clawline_shared.contracts.evidence import WITH_SERVICES, Project
 from clawline_shared.contracts.jobs import Environment
 from clawline_shared.errors import ClawlineError
 from clawline_shared.files import read_untrusted, remove_tree
@@ -22,29 +22,25 @@ from clawline_shared.layout import REPO
 from clawline_shared.path_kinds import declares_dependencies, without_build_folders
 from clawline_shared.redaction import mask_secrets
 from clawline_shared.settings import Settings
-from clawline_shared.text import one_line
-from clawline_test_runner import project_build
-from clawline_test_runner.sandbox import HOME_INSIDE, REPO_INSIDE, Command, Finished, Mount, Sandbox
+from clawline_shared.text import last_lines, one_line
+from clawline_test_runner import node_modules, project_build, setup_access, toolchains
+from clawline_test_runner.sandbox import (
+    DEPENDENCIES,
+    REPO_INSIDE,
+    Command,
+    Finished,
+    Mount,
+    Sandbox,
+)
 
-_DEPENDENCIES = "/deps"
-_VARIABLES = {
-    "HOME": HOME_INSIDE,
-    "USER": "sandbox",
-    "LANG": "C.UTF-8",
-    "CI": "true",
-    "NO_COLOR": "1",
-    "CLAWLINE_DEPS": _DEPENDENCIES,
-    "PYTHONDONTWRITEBYTECODE": "1",
-    "PIP_DISABLE_PIP_VERSION_CHECK": "1",
-    "GIT_CONFIG_COUNT": "1",
-    "GIT_CONFIG_KEY_0": "safe.directory",
-    "GIT_CONFIG_VALUE_0": "*",
-}
-_PATH = f'export PATH="{_DEPENDENCIES}/venv/bin:{_DEPENDENCIES}/bin:$PATH"\n'
+_PRELUDE = f"""export PATH="{DEPENDENCIES}/venv/bin:{DEPENDENCIES}/bin:$PATH"
+{WITH_SERVICES}() {{ env "$@"; }}
+"""
 
 # In a cache: what set-up left in the repository's own tree.
 _BUILT = "built-in-tree"
 _BUILT_FILE_LIMIT = 512 * 1024 * 1024
+_SETUP_INPUTS = {"setup", "python", "toolchain", "directory", "variables", "tags", "submodules"}
 
 
 def _project_build(step: str) -> str:
@@ -53,11 +49,15 @@ def _project_build(step: str) -> str:
 
 class SetupError(ClawlineError):
     def __init__(self, finished: Finished) -> None:
-        cause = "ran past its deadline" if finished.timed_out else "failed"
+        cause = "ran past its deadline (`test_seconds`)" if finished.timed_out else "failed"
+        if finished.exit_code == 137 and not finished.timed_out:
+            cause = "was killed, as when it needs more than `memory_gb`"
+        programs = "`image`" if finished.facts.image else "CLAWLINE_SANDBOX_TOOLS"
         super().__init__(
             "SETUP_FAILED",
-            f"Set-up {cause}: {last_words(finished)} "
-            "Check `setup` in clawline.toml, and CLAWLINE_PACKAGE_SOURCE.",
+            f"Set-up {cause}. Check `setup` in clawline.toml or the repository's settings, "
+            f"{programs}, and the way to the registry. Its last lines:\n"
+            + last_lines(mask_secrets(finished.text[-20_000:])),
         )
         self.finished = finished
 
@@ -74,6 +74,8 @@ class Bench:
     mirror: Mirror
     project: Project
     image: str
+    # The deadline of a set-up, a test run or a check.
+    seconds: float
     dependencies: Mount | None = None
 
     @property
@@ -81,13 +83,21 @@ class Bench:
         folder = self.dependencies and self.dependencies.source / _BUILT
         return folder if folder and folder.exists() else None
 
+    def in_directory(self, command: str) -> str:
+        return f"cd ./{shlex.quote(self.project.directory)} || exit 127\n{command}\n"
+
     @property
     def build_script(self) -> str:
         """Evidence never rests on files that were built from another commit."""
-        return f"{_project_build('build')} || exit\n" if self._built else ""
+        return f"{_project_build('build')} || exit\n" if self._built and self.project.python else ""
+
+    def link_dependencies(self, repo: Path) -> None:
+        if self.dependencies:
+            node_modules.link(self.dependencies.source, repo)
 
     def lend_built_files(self, repo: Path) -> None:
         """An agent's tree may be read-only, so it gets the files as set-up built them."""
+        self.link_dependencies(repo)
         if built := self._built:
             names = [str(path.relative_to(built)) for path in built.rglob("*")]
             _copy_new(names, built, repo)
@@ -100,12 +110,25 @@ class Bench:
         *,
         variables: dict[str, str] | None = None,
         network: bool = False,
+        services: bool = False,
     ) -> Finished:
+        """Services take seconds to start, so an agent's command gets them only if it asks."""
+        project = self.project
+        services = not network and (services or bool(re.search(rf"\b{WITH_SERVICES}\b", script)))
         # The checkout's own `.git` borrows the mirror's objects by this path.
         shared = [Mount(self.mirror.objects, str(self.mirror.objects))]
         shared += [self.dependencies] if self.dependencies else []
-        every = {**_VARIABLES, **(variables or {})}
-        command = Command(_PATH + script, self.image, seconds, [*shared, *mounts], every, network)
+        offline = toolchains.OFFLINE if self.dependencies else {}
+        command = Command(
+            _PRELUDE + script,
+            self.image,
+            seconds,
+            [*shared, *mounts],
+            toolchains.variables(project, offline, variables or {}),
+            network,
+            project.limits,
+            project.services if services else {},
+        )
         return await self.sandbox.run(command)
 
 
@@ -127,80 +150,82 @@ class Workbench:
         """A scratch folder with the commit in `repo/`, fresh from the mirror, and its `index`."""
         folder = self._scratch / secrets.token_hex(8)
         try:
+            project, repo = bench.project, folder / REPO
             await bench.mirror.check_out(
-                commit, folder / REPO, folder / "index", bench.project.tags
+                commit, repo, folder / "index", project.tags, project.submodules
             )
+            await asyncio.to_thread(bench.link_dependencies, repo)
             yield folder
         finally:
             await asyncio.to_thread(remove_tree, folder)
 
     async def bench(self, repository: str, environment: Environment) -> Bench:
-        project = environment.project
-        mirror = Mirror(self._settings.layout.mirror(repository))
-        bench = Bench(self._sandbox, mirror, project, project.image or self._settings.sandbox_image)
+        project, settings = environment.project, self._settings
+        mirror = Mirror(settings.layout.mirror(repository))
+        seconds = project.test_seconds or settings.test_seconds
+        image = toolchains.image_of(project, settings)
+        bench = Bench(self._sandbox, mirror, project, image, seconds)
         programs = await self._sandbox.identity(bench.image)
         if not project.setup:
             return bench
         files = [
             entry
             for entry in await mirror.entries(environment.setup_commit)
-            if declares_dependencies(entry.path, project.setup)
+            if declares_dependencies(entry.path, project.setup, project.directory)
         ]
-        key = hashlib.sha256(
-            repr((repository, programs, project.setup, project.tags, files)).encode()
-        )
-        cache = self._settings.layout.sandbox / "dependencies" / key.hexdigest()[:32]
+        inputs = project.model_dump(include=_SETUP_INPUTS)
+        key = hashlib.sha256(repr((repository, programs, inputs, files)).encode())
+        cache = settings.layout.sandbox / "dependencies" / key.hexdigest()[:32]
         async with self._setting_up[cache]:
             if not cache.exists():
-                await self._set_up(bench, environment, cache)
-        return replace(bench, dependencies=Mount(cache, _DEPENDENCIES))
+                async with self.export(bench, environment.setup_commit) as folder:
+                    installed = await self._set_up(bench, folder)
+                    cache.parent.mkdir(parents=True, exist_ok=True)
+                    installed.rename(cache)
+        return replace(bench, dependencies=Mount(cache, DEPENDENCIES))
 
-    async def _set_up(self, bench: Bench, environment: Environment, cache: Path) -> None:
-        script = f"set -e\n( {environment.project.setup}\n)\n"
-        if environment.project.python:
-            script = f"python3 -m venv {_DEPENDENCIES}/venv || exit\nhash -r\n{script}"
-            script += _project_build("link")
-        mounts, variables, network = self._package_source()
+    async def _set_up(self, bench: Bench, folder: Path) -> Path:
+        project, repo, installed = bench.project, folder / REPO, folder / "dependencies"
+        installed.mkdir()
+        access = setup_access.grant(self._settings, project, folder)
+        own = [Mount(repo, REPO_INSIDE, True), Mount(installed, DEPENDENCIES, True)]
 
-        async def run(script: str) -> None:
+        async def run(script: str) -> Finished:
             finished = await bench.run(
-                script, mounts, self._settings.test_seconds, variables=variables, network=network
+                f"set -e\n{access.script}{script}",
+                [*access.mounts, *own],
+                bench.seconds,
+                variables=access.variables,
+                network=access.network,
             )
+            finished = replace(finished, output=access.masked(finished.output))
             if finished.exit_code:
                 raise SetupError(finished)
+            return finished
 
-        async with self.export(bench, environment.setup_commit) as folder:
-            (installed := folder / "dependencies").mkdir()
-            mounts += [
-                Mount(folder / REPO, REPO_INSIDE, True),
-                Mount(installed, _DEPENDENCIES, True),
-            ]
-            await run(script)
-            if environment.project.python:
-                left = await bench.mirror.files(folder / REPO, folder / "index", "--others")
-                tracked = await bench.mirror.files(folder / REPO, folder / "index")
-                if built := without_build_folders(left, tracked):
-                    await run(_project_build("equip"))
-                    (installed / _BUILT).mkdir()
-                    await asyncio.to_thread(_copy_new, built, folder / REPO, installed / _BUILT)
-            cache.parent.mkdir(parents=True, exist_ok=True)
-            installed.rename(cache)
+        script = f"( {bench.in_directory(project.setup or '')})\n"
+        if project.python:
+            script = f"python3 -m venv {DEPENDENCIES}/venv\nhash -r\n{script}"
+            script += _project_build("link")
+        finished = await run(script)
+        await asyncio.to_thread(node_modules.keep, repo, installed)
+        if built := await _built_in_tree(bench, folder):
+            if project.python:
+                await run(_project_build("equip"))
+            (installed / _BUILT).mkdir()
+            await asyncio.to_thread(_copy_new, built, repo, installed / _BUILT)
+        if leak := await asyncio.to_thread(access.leak_in, installed):
+            said = f"Set-up wrote {leak}, where agents could read it. Nothing was kept."
+            raise SetupError(replace(finished, exit_code=1, output=said.encode()))
+        return installed
 
-    def _package_source(self) -> tuple[list[Mount], dict[str, str], bool]:
-        """A folder of wheels needs no network. An index is trusted as the host trusts it."""
-        source = self._settings.package_source
-        if source and "://" not in source:
-            if not (wheels := self._settings.resolve(source)).is_dir():
-                raise ClawlineError(
-                    "BAD_SETTING", f"CLAWLINE_PACKAGE_SOURCE: {wheels} is not a folder."
-                )
-            variables = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": "/clawline/packages"}
-            return [Mount(wheels, "/clawline/packages")], variables, False
-        mounts, variables = [], {"PIP_INDEX_URL": source} if source else {}
-        if authorities := ssl.get_default_verify_paths().cafile:
-            mounts.append(Mount(Path(authorities), "/clawline/ca.pem"))
-            variables |= dict.fromkeys(["SSL_CERT_FILE", "PIP_CERT"], "/clawline/ca.pem")
-        return mounts, variables, True
+
+async def _built_in_tree(bench: Bench, folder: Path) -> list[str]:
+    """What a Python build generated, or the lock file of a crate that commits none."""
+    left = await bench.mirror.files(folder / REPO, folder / "index", "--others")
+    if not bench.project.python:
+        return [path for path in left if path.rpartition("/")[2] == "Cargo.lock"]
+    return without_build_folders(left, await bench.mirror.files(folder / REPO, folder / "index"))
 
 
 def _copy_new(names: list[str], source: Path, target: Path) -> None:

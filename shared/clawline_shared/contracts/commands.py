@@ -39,6 +39,20 @@ class Submit(Command):
     test_command: str | None = Field(None, pattern=r"\S", max_length=NOTE_LIMIT)
     budget: PositiveInt | None = None
     checkpoints: list[Checkpoint] = []
+    # The folder of the repository that was named, which picks a monorepo's project.
+    folder: str = ""
+    # For `repo check`: it ends after intake, so no agent runs.
+    only_check: bool = False
+
+
+class Revise(Command):
+    """Starts a workflow that goes on from a delivered one's branch."""
+
+    workflow: str
+    feedback: str = Field(pattern=r"\S", max_length=REQUEST_LIMIT)
+    onto: str | None = None
+    onto_branch: str | None = None
+    budget: PositiveInt | None = None
 
 
 Action = Literal["approve", "reject", "answer", "resume", "cancel"]
@@ -68,9 +82,24 @@ class About(Record):
     workflow: str
 
 
+class ExportAs(About):
+    branch: str | None = None
+
+
 class Page(Record):
     before: str | None = None
     limit: int = Field(50, ge=1, le=500)
+
+
+Topic = Literal["diff", "requirements", "design", "findings", "log", "transcript"]
+
+
+class Round(Record):
+    """What a revision goes on from."""
+
+    workflow_id: str
+    branch: str
+    rebased: bool
 
 
 class Status(Record):
@@ -84,9 +113,12 @@ class Status(Record):
     branch: str | None = Field(description="Set once the branch exists")
     commit: str | None = Field(description="The candidate, which is the branch's tip at the end")
     base: str | None
+    base_branch: str | None = Field(None, description="The full name of the base's branch")
+    revises: Round | None = None
     title: str
     flow: Flow
     next: list[str] = Field(description="Commands that a person can give now")
+    evidence: list[Topic] = Field([], description="What to `show` before deciding")
     working_on: list[str]
     diffstat: dict[str, int] | None
     tests: dict[str, int] | None

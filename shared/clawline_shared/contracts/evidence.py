@@ -1,11 +1,26 @@
 """What the host observed: of a repository, a diff, a sandbox and a test run."""
 
 import hashlib
-from typing import Literal
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, ConfigDict, Field, StringConstraints
 
 from clawline_shared.contracts.core import Blob, Commit, Record
 
 LIST_LIMIT = 200
+# In an agent's shell, the word that starts a project's services for one command.
+WITH_SERVICES = "with_services"
+
+
+def _as_text(value: object) -> object:
+    """People write `PORT = 5432` and `DEBUG = true`."""
+    return str(value).lower() if isinstance(value, int | float) else value
+
+
+VariableName = Annotated[str, StringConstraints(pattern=r"^[A-Za-z_][A-Za-z0-9_]*$")]
+Variables = dict[
+    VariableName, Annotated[str, Field(pattern=r"^[^\x00]*$"), BeforeValidator(_as_text)]
+]
 
 
 def bounded(items: list[str]) -> list[str]:
@@ -22,6 +37,29 @@ def label(path: str, blob: str | None) -> str:
     return f"{path} ({blob[:12] if blob else 'deleted'})"
 
 
+Toolchain = Literal["python", "node", "go", "rust", "maven"]
+
+
+class Service(Record):
+    """A container that runs beside the tests."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    image: str = Field(pattern=r"^\S+$")
+    variables: Variables = {}
+    command: list[str] | None = Field(None, description="Replaces the image's command")
+    port: int | None = Field(
+        None, ge=1, le=65535, description="It is ready once this listens. Default: an exposed one"
+    )
+    ready: str | None = Field(None, description="A command in it that must succeed first")
+
+
+class Limits(Record):
+    memory_gb: float = 2
+    cpus: float = 2
+    pids: int = 256
+
+
 class Project(Record):
     """How a repository is set up and tested, fixed at its base commit."""
 
@@ -36,6 +74,19 @@ class Project(Record):
     setup_inferred: bool = False
     # The tag nearest to the base, from which a build may take its version.
     tags: dict[str, Commit] = {}
+    toolchain: Toolchain | None = None
+    # Where the commands run, from the repository's root.
+    directory: str = ""
+    variables: dict[str, str] = {}
+    # Names only. The test-runner takes their values from its own machine.
+    setup_variables: list[str] = []
+    limits: Limits = Limits()
+    test_seconds: float | None = None
+    # Further gates: commands by name.
+    checks: dict[str, str] = {}
+    services: dict[str, Service] = {}
+    # By path, those whose commit the user's checkout had.
+    submodules: dict[str, Commit] = {}
 
 
 class Author(Record):
@@ -57,6 +108,8 @@ class DiffFacts(Record):
     only_tests: bool = True
     protected: list[str] = []
     secrets: list[str] = []
+    # Files that Git LFS should hold, and that are no pointers.
+    lfs: list[str] = []
     # These two hold labels.
     dependencies: list[str] = []
     test_setup: list[str] = []
@@ -76,6 +129,8 @@ class SandboxFacts(Record):
     pids: int | None = None
     memory_bytes: int | None = None
     cpus: float | None = None
+    # The image of each service that shared its loopback.
+    services: dict[str, str] = {}
 
 
 class Harness(Record):
@@ -106,6 +161,16 @@ class Comparison(Record):
     named: dict[str, CaseStatus] = {}
 
 
+class Check(Record):
+    """A run of the lint or the build command."""
+
+    name: str
+    command: str
+    exit_code: int
+    log: Blob
+    last_words: str = ""
+
+
 class TestEvidence(Record):
     kind: Literal["test"] = "test"
     commit: Commit
@@ -129,3 +194,4 @@ class TestEvidence(Record):
     fail_without_change: list[str] | None = None
     pass_without_change: list[str] | None = None
     named_pass_without_change: list[str] = []
+    checks: list[Check] = []

@@ -10,6 +10,14 @@ from clawline_shared.contracts.evidence import Author, DiffFacts, Project, TestE
 from clawline_shared.contracts.outputs import Citation, Duty
 
 
+class Continuing(Record):
+    """The delivered work that a revision goes on from."""
+
+    # Its base. A different `base` of the pin is what to rebase it onto.
+    since: str
+    delivered_as: str
+
+
 class Pin(Record):
     kind: Literal["pin"] = "pin"
     path: str
@@ -18,6 +26,9 @@ class Pin(Record):
     follow: str | None = None
     branch: str
     test_command: str | None
+    # The folder of the repository that the person named.
+    folder: str = ""
+    continuing: Continuing | None = None
 
 
 class Pinned(Record):
@@ -25,6 +36,12 @@ class Pinned(Record):
     commit: Commit
     project: Project
     author: Author
+    # Where each setting that was given came from.
+    origins: dict[str, str] = {}
+    absent_submodules: list[str] = []
+    # For a revision: the branch's tip, and the commit to go on from, which differs if rebased.
+    tip: Commit | None = None
+    start: Commit | None = None
 
 
 class Section(Record):
@@ -143,6 +160,10 @@ class Merge(Record):
     onto: Commit
     commit: Commit
     project: Project
+    # Replaces the commit's own.
+    subject: str | None = None
+    # A correction gets no commit of its own. It is folded into those after this one.
+    fold_above: Commit | None = None
 
 
 class Merged(Record):
@@ -195,6 +216,16 @@ class Deliver(Record):
     path: str
     branch: str
     commit: Commit
+    # For a revision: the tip that `branch` may move on from, and a new name if it may not.
+    tip: Commit | None = None
+    spare: str | None = None
+
+
+class Delivered(Record):
+    kind: Literal["deliver"] = "deliver"
+    branch: str
+    # Why that is the spare name.
+    note: str | None = None
 
 
 class Done(Record):
@@ -204,7 +235,7 @@ class Done(Record):
 HostWork = Pin | Merge | Test | Cite | Deliver
 Work = Annotated[HostWork | Turn | Ingest | Close | Wake, Field(discriminator="kind")]
 Result = Annotated[
-    Pinned | TurnEnded | Ingested | Merged | TestEvidence | Cited | Explained | Done,
+    Pinned | TurnEnded | Ingested | Merged | TestEvidence | Cited | Delivered | Explained | Done,
     Field(discriminator="kind"),
 ]
 
@@ -289,3 +320,32 @@ class CommitCheck(Record):
 
 class CommitFaults(Record):
     faults: list[str]
+
+
+class WorkSoFar(Record):
+    """The candidate, and the commits of tasks that it does not hold yet."""
+
+    repository: Id
+    base: Commit
+    # The commits after this one are Clawline's.
+    start: Commit
+    commit: Commit
+    unmerged: list[Commit]
+
+
+class Changes(Record):
+    diff: Blob
+    # The subjects of unmerged commits that conflict with the rest.
+    left_out: list[str]
+
+
+class Export(WorkSoFar):
+    path: str
+    branch: str
+
+
+class Exported(Record):
+    repo: str
+    branch: str
+    commit: Commit
+    left_out: list[str]

@@ -59,8 +59,13 @@ class PlannedTask(Output):
     depends_on: list[PlanId] = []
 
 
-class Development(Output):
+class Change(Output):
     summary: Text
+    subject: Line | None = Field(None, description="An imperative commit subject for your change")
+
+
+class Development(Change):
+    pass
 
 
 class Finding(Output):
@@ -68,6 +73,10 @@ class Finding(Output):
     file: Line = Field(description="Path from the repository's root")
     line: int | None = None
     problem: Text = Field(description="What goes wrong, and what would fix it")
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else self.file
 
 
 class Citation(Output):
@@ -97,8 +106,7 @@ class Coverage(Output):
     tests: list[Line] = Field(max_length=20, description="As in tests/test_a.py::TestB::test_c")
 
 
-class Testing(Output):
-    summary: Text
+class Testing(Change):
     coverage: list[Coverage] = Field(max_length=50)
 
 

@@ -104,6 +104,7 @@ class AgentUsed(Observed):
 class Report(Record):
     status: Status
     request: str
+    feedback: list[str] = []
     criteria: list[CriterionResult]
     diffstat: Diffstat | None
     baseline: TestRun | None
