@@ -26,12 +26,17 @@ SERVICES = {
 WITHOUT_GATEWAY = [name for name in SERVICES if name != "gateway"]
 
 
+def let_sandboxes_read() -> None:
+    """The sandbox's user must be able to read what is mounted for it."""
+    os.umask(0o022)
+
+
 @contextlib.asynccontextmanager
 async def running(
     settings: Settings, names: list[str], on_start: Callable[[str], None] = lambda name: None
 ) -> AsyncIterator[None]:
     """Run the services for as long as the block lasts. If one fails, the block is ended."""
-    os.umask(0o022)  # The sandbox's user must be able to read what is mounted for it.
+    let_sandboxes_read()
     services: list[asyncio.Task[None]] = []
     try:
         async with asyncio.TaskGroup() as group:

@@ -127,10 +127,19 @@ class Settings(BaseSettings):
     sandbox: Annotated[Literal["docker", "bwrap"], _AnyCase] = _about(
         "docker", "docker, or bwrap (bubblewrap) on Linux with no engine."
     )
-    sandbox_image: str = _about("python:3.12-bookworm", "The image, unless clawline.toml has one.")
+    sandbox_image: str = _about(
+        "python:3.12-bookworm", "The image, unless a repository has one. Unset: one for its layout."
+    )
+    sandbox_tools: Annotated[list[str], NoDecode, _CommaList] = _about(
+        [], "For bubblewrap: folders with a bin/ that it offers beside /usr, separated by commas."
+    )
     package_source: str | None = _about(
         None, "Where set-up gets Python packages: an index's URL, or a folder of wheels."
     )
+    setup_home: Path | None = _about(
+        None, "A folder of files for set-up's home, such as .npmrc, .netrc or .m2/settings.xml."
+    )
+    setup_ca: Path | None = _about(None, "A PEM file of further authorities that set-up trusts.")
     test_slots: PositiveInt = _about(2, "Test runs at once.")
     test_seconds: Seconds = _about(900, "The deadline of a test run, a set-up or a shell command.")
 

@@ -12,7 +12,7 @@ from clawline_agent_runner.turns import Turns
 from clawline_shared.bus import subjects
 from clawline_shared.bus.connection import connect
 from clawline_shared.bus.worker import Handler, Worker
-from clawline_shared.contracts.jobs import CommitCheck
+from clawline_shared.contracts.jobs import CommitCheck, Export, WorkSoFar
 from clawline_shared.exclusive import listen
 from clawline_shared.settings import Settings
 
@@ -25,7 +25,7 @@ async def serve(settings: Settings, ready: Callable[[], None]) -> None:
         runtime: Runtime = (
             CommandRuntime(settings, bus) if by_command else OpenClawRuntime(settings)
         )
-        recorder, repositories = Recorder(settings, bus), Repositories(settings.layout)
+        recorder, repositories = Recorder(settings, bus), Repositories(settings)
         turns = Turns(settings, bus, runtime, recorder)
         handlers: dict[str, tuple[Handler, int]] = {
             "turn": (turns.take, settings.agent_slots),
@@ -36,6 +36,8 @@ async def serve(settings: Settings, ready: Callable[[], None]) -> None:
             "deliver": (repositories.deliver, _GIT_SLOTS),
         }
         await bus.answer(subjects.commit_check(bus.node), CommitCheck, repositories.check)
+        await bus.answer(subjects.work_so_far(bus.node, "changes"), WorkSoFar, repositories.changes)
+        await bus.answer(subjects.work_so_far(bus.node, "export"), Export, repositories.export)
         try:
             async with asyncio.TaskGroup() as group:
                 for kind, (handler, slots) in handlers.items():

@@ -73,7 +73,7 @@ class Turns:
             folder.withdraw_question()
             text = repair_brief(turn)
         else:
-            await folder.create(turn.progress or turn.assignment.commit, project.tags)
+            await folder.create(turn.progress or turn.assignment.commit, project)
             text = await write_brief(folder, self._blobs, turn)
         (folder.artifacts / f"brief-{turn.number}.md").write_text(text, "utf-8")
         self._recorder.note_turn(job, turn, contract.agent)

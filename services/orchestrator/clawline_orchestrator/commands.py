@@ -5,7 +5,7 @@ import functools
 import hmac
 from collections.abc import Mapping
 
-from clawline_orchestrator import audit, views
+from clawline_orchestrator import audit, unfinished, views
 from clawline_orchestrator.engine import Engine
 from clawline_shared.bus import subjects
 from clawline_shared.bus.connection import Bus
@@ -13,8 +13,10 @@ from clawline_shared.contracts.commands import (
     About,
     Audited,
     Decide,
+    ExportAs,
     Page,
     Propose,
+    Revise,
     Snapshot,
     Status,
     Statuses,
@@ -23,8 +25,10 @@ from clawline_shared.contracts.commands import (
 )
 from clawline_shared.contracts.core import Agent
 from clawline_shared.contracts.jobs import (
+    Changes,
     CommitCheck,
     CommitFaults,
+    Exported,
 )
 from clawline_shared.contracts.report import Report
 from clawline_shared.errors import ClawlineError
@@ -40,6 +44,9 @@ class Commands:
     async def bind(self) -> None:
         answer, name = functools.partial(self._bus.answer, admit=self._admit), subjects.command
         await answer(name("submit"), Submit, self._submit)
+        await answer(name("revise"), Revise, self._submit)
+        await answer(name("changes"), About, self._changes)
+        await answer(name("export"), ExportAs, self._export)
         await answer(name("decide"), Decide, self._decide)
         await answer(name("turn"), About, self._turn)
         await answer(name("audit"), About, self._audit)
@@ -60,12 +67,12 @@ class Commands:
                 "BAD_CAPABILITY", "The capability is not this orchestrator's. Check CLAWLINE_HOME."
             )
 
-    async def _submit(self, command: Submit) -> Status:
+    async def _submit(self, command: Submit | Revise) -> Status:
         return views.status(self._store.load(self._engine.submit(command)))
 
     async def _submit_for_manager(self, command: Submit) -> Status:
         chosen = command.model_dump(
-            include={"command_id", "request", "repo", "base", "base_branch"}
+            include={"command_id", "request", "repo", "folder", "base", "base_branch"}
         )
         return await self._submit(Submit(**chosen, actor=Agent.MANAGER))
 
@@ -91,6 +98,17 @@ class Commands:
 
     async def _report(self, about: About) -> Report:
         return views.report(self._store.load(self._store.find(about.workflow)))
+
+    async def _changes(self, about: About) -> Changes:
+        state = self._store.load(self._store.find(about.workflow))
+        subject = subjects.work_so_far(state.workflow.home_node, "changes")
+        return await self._bus.ask(subject, unfinished.work_so_far(state), Changes, timeout=80)
+
+    async def _export(self, asked: ExportAs) -> Exported:
+        state = self._store.load(self._store.find(asked.workflow))
+        subject = subjects.work_so_far(state.workflow.home_node, "export")
+        work = unfinished.export(state, asked.branch)
+        return await self._bus.ask(subject, work, Exported, timeout=80)
 
     async def _audit(self, about: About) -> Audited:
         state = self._store.load(self._store.find(about.workflow))

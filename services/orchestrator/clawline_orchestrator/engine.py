@@ -7,14 +7,14 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
-from clawline_orchestrator import manager, people, runs
+from clawline_orchestrator import manager, people, revisions, runs
 from clawline_orchestrator.graph import TurnGraph
 from clawline_orchestrator.records import Task, TaskStatus
 from clawline_orchestrator.state import State
 from clawline_orchestrator.store import OutboxRow, Store
 from clawline_shared.blobs import Blobs
 from clawline_shared.bus.subjects import WORKER_OF
-from clawline_shared.contracts.commands import Decide, Propose, Submit, TurnOutcome
+from clawline_shared.contracts.commands import Decide, Propose, Revise, Submit, TurnOutcome
 from clawline_shared.contracts.core import Condition, Outcome
 from clawline_shared.contracts.evidence import Harness
 from clawline_shared.contracts.jobs import (
@@ -72,11 +72,15 @@ class Engine:
                 self.commit(state)
             return TurnOutcome(state.workflow.condition)
 
-    def submit(self, command: Submit) -> str:
+    def submit(self, command: Submit | Revise) -> str:
         if known := self.store.workflow_of_command(command.command_id):
             return known
         workflow = f"wf-{secrets.token_hex(6)}"
-        state = people.submit(command, workflow, self._settings, datetime.now(UTC))
+        if isinstance(command, Revise):
+            earlier = self.store.load(self.store.find(command.workflow))
+            state = revisions.revise(earlier, command, workflow, datetime.now(UTC))
+        else:
+            state = people.submit(command, workflow, self._settings, datetime.now(UTC))
         self.commit(state, lambda: self.store.remember_command(command.command_id, workflow))
         return workflow
 

@@ -70,7 +70,8 @@ def claim(state: State, job: Job, node: str) -> float:
     seconds = settings.run_seconds
     if isinstance(job.work, Test):
         # Two each for set-up, the tests, the base's and the test-agent's; and one on the base.
-        seconds = 9 * settings.test_seconds
+        project = job.work.environment.project
+        seconds = (9 + len(project.checks)) * (project.test_seconds or settings.test_seconds)
     elif isinstance(job.work, Turn) and run.deadline:
         seconds = max((run.deadline - state.now).total_seconds(), min(seconds, _REPAIR_SECONDS))
     elif not isinstance(job.work, Turn):

@@ -21,7 +21,7 @@ def sandbox_for(settings: Settings) -> Sandbox:
     if settings.sandbox == "bwrap":
         from clawline_test_runner.bwrap_sandbox import BwrapSandbox
 
-        return BwrapSandbox()
+        return BwrapSandbox([settings.resolve(folder) for folder in settings.sandbox_tools])
     from clawline_test_runner.docker_sandbox import DockerSandbox
 
     owner = f"{settings.node} {settings.layout.root}"

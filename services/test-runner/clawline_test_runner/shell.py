@@ -66,7 +66,10 @@ class Shell:
     async def run(self, ticket: str, command: str) -> str:
         if "\0" in command or len(command.encode(errors="replace")) > _SCRIPT_LIMIT:
             raise ClawlineError("BAD_COMMAND", "The command is too long, or holds a NUL byte.")
-        finished = await self._start(ticket.strip(), command, self._settings.test_seconds)
+        seconds = self._grant(ticket.strip()).environment.project.test_seconds
+        finished = await self._start(
+            ticket.strip(), command, seconds or self._settings.test_seconds
+        )
         text = abridge(finished.text, OUTPUT_LIMIT)
         if len(finished.text) > OUTPUT_LIMIT:
             name = f"{INPUT}/output-{secrets.token_hex(3)}.txt"

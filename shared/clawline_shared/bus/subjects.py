@@ -88,6 +88,11 @@ def commit_check(node: str) -> str:
     return f"clawline.commits.{node}"
 
 
+def work_so_far(node: str, verb: str) -> str:
+    """`changes` or `export`."""
+    return f"clawline.work-so-far.{node}.{verb}"
+
+
 def event(workflow: str, name: str) -> str:
     return f"clawline.events.{workflow}.{name}"
 
@@ -132,7 +137,14 @@ def permissions(user: User, node: str) -> Permissions:
     """Beside these, a user may reply to a request that it received."""
     publish, subscribe = {
         User.ORCHESTRATOR: (
-            ["$JS.API.>", work("*", "*"), event("*", ">"), commit_check("*"), HARNESS],
+            [
+                "$JS.API.>",
+                work("*", "*"),
+                event("*", ">"),
+                commit_check("*"),
+                work_so_far("*", "*"),
+                HARNESS,
+            ],
             [command("*"), manager("*"), lease("*", "*")],
         ),
         User.AGENT_RUNNER: (
@@ -143,7 +155,7 @@ def permissions(user: User, node: str) -> Permissions:
                 PULSES,
                 direct_get(CONVERSATION_STREAM),
             ],
-            [commit_check(node)],
+            [commit_check(node), work_so_far(node, "*")],
         ),
         User.TEST_RUNNER: ([], [shell(node, "*")]),
         User.PROBE: ([], [HARNESS]),
@@ -154,6 +166,7 @@ def permissions(user: User, node: str) -> Permissions:
             [
                 command("*"),
                 "$SRV.>",
+                direct_get(CONVERSATION_STREAM),
                 f"$JS.API.STREAM.INFO.{DEAD_STREAM}",
                 f"$JS.API.CONSUMER.*.{EVENT_STREAM}",
                 f"$JS.API.CONSUMER.*.{EVENT_STREAM}.>",
