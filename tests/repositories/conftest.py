@@ -3,6 +3,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.registries import make_certificate
 from tests.support.stack import SCRIPTED_AGENTS, Stack
 
 
@@ -15,5 +16,6 @@ def online(tmp_path_factory):
     prefixes = dict.fromkeys(str(Path(each).parents[1]) for each in programs)
     tools = ",".join(each for each in prefixes if each != "/usr" and not each.endswith(".cargo"))
     given = {"CLAWLINE_SANDBOX_TOOLS": tools, "CLAWLINE_SETUP_HOME": "setup-home"}
+    given["CLAWLINE_SETUP_CA"] = make_certificate(home / "ca.pem")
     with Stack(home, **SCRIPTED_AGENTS, **given) as running:
         yield running.start()

@@ -1,6 +1,9 @@
 """Service containers and limits, on a real engine."""
 
 import contextlib
+import os
+import tarfile
+from pathlib import Path
 
 import docker
 import pytest
@@ -10,8 +13,9 @@ from clawline_shared.git import Mirror
 from clawline_test_runner.docker_sandbox import OWNER_LABEL, DockerSandbox
 from clawline_test_runner.workbench import Bench
 from tests.support.agent.puppet import DOUBLE
-from tests.support.repositories import check, commit_files, register
-from tests.support.rules import DELIVERED, first
+from tests.support.components import missing, program
+from tests.support.repositories import check, commit_files, make_repository, register
+from tests.support.rules import DELIVERED, first, rework
 from tests.support.stack import SCRIPTED_AGENTS, Stack
 
 SERVE = "python3 -m http.server 8000 --directory /etc"
@@ -103,3 +107,43 @@ def test_a_service_that_dies_is_named_with_its_last_lines(docked, repo, image, e
         "The container of `services.db` exited with 4. Its last lines:\nno password set"
     )
     assert not services_left(engine, "db")
+
+
+@pytest.mark.toolchains
+def test_a_node_project_with_postgresql(docked, tmp_path, engine, image):
+    """As in the official image, the server starts as root, takes its folder and drops to a user."""
+    prefixes = {"postgres": os.environ.get("TEST_POSTGRES") or missing("PostgreSQL")}
+    prefixes["node"] = Path(program("node")).parents[1]
+    container = engine.containers.create(image, "true")
+    for name, prefix in prefixes.items():
+        with tarfile.open(tmp_path / "tools.tar", "w") as archive:
+            archive.add(prefix, name)
+        with (tmp_path / "tools.tar").open("rb") as archive:
+            container.put_archive("/opt", archive)
+    changes = ["ENV PATH=/opt/node/bin:/opt/postgres/bin:/usr/bin:/bin", "EXPOSE 5432"]
+    built = container.commit("clawline-test", "postgres", changes=changes)
+    container.remove()
+    start = "install -d -o nobody /data && exec setpriv --reuid nobody sh -c "
+    start += "'initdb -A trust -U app /data && exec postgres -D /data -k /tmp'"
+    files = {
+        "clawline.toml": f"""image = "clawline-test:postgres"
+            variables.DATABASE_URL = "postgresql://app@db/postgres"
+            services.db = {{ image = "clawline-test:postgres", command = ["sh", "-c", "{start}"] }}""",
+        "package.json": '{"workspaces": ["query"], "scripts": {"test": "node --test"}}',
+        "query/package.json": '{"name": "query", "version": "1.0.0"}',
+        "query/index.js": 'module.exports = "create table t as select 42; table t";',
+        "db.test.js": """require("node:test")("answers", (t) => t.assert.match(
+            require("child_process").execFileSync(
+              "psql", [process.env.DATABASE_URL, "-c", require("query")], { encoding: "utf8" }
+            ), / 42\\n/));""",
+    }
+    repo = make_repository(tmp_path / "project", files)
+    mend = rework("sed -i 's/41/6 * 7/' query/index.js")
+    try:
+        with docked.start():
+            status = docked.run(repo, first("sed -i s/42/41/ query/index.js"), mend, flow="fast")
+            assert status.outcome == DELIVERED, status.reason
+            assert "fail: db.test.js::answers." in docked.briefs(status, "developer")[1]
+    finally:
+        built.remove(force=True)
+    assert (status.tests["passed"], status.tests["failed"]) == (1, 0)

@@ -1,12 +1,6 @@
 """`repo add` and `repo check`, and what a repository's settings do."""
 
-import base64
-import contextlib
-import functools
-import http.server
-import ssl
 import subprocess
-import threading
 
 import pytest
 
@@ -14,7 +8,7 @@ from clawline_shared.errors import ClawlineError
 from clawline_shared.project_file import parse_project_file
 from clawline_test_runner.junit import read_cases
 from tests.support.agent.puppet import DOUBLE
-from tests.support.components import program
+from tests.support.registries import PASSWORD, make_certificate, serving
 from tests.support.repositories import (
     CALCULATOR,
     changed_files,
@@ -26,8 +20,6 @@ from tests.support.repositories import (
 )
 from tests.support.rules import DELIVERED, first, rework
 from tests.support.stack import SCRIPTED_AGENTS, Stack
-
-PASSWORD = "s3cret-of-the-registry"
 
 
 @pytest.fixture
@@ -121,39 +113,8 @@ def test_a_monorepos_projects_have_their_own_directory_variables_and_gates(stack
     assert (status.outcome, status.tests["passed"]) == (DELIVERED, 2)
 
 
-@contextlib.contextmanager
-def serving(folder, header, certificate=None):
-    """Files for whoever gives the password in this header."""
-
-    class Handler(http.server.SimpleHTTPRequestHandler):
-        def do_GET(self):
-            if (
-                self.headers[header]
-                != f"Basic {base64.b64encode(f'me:{PASSWORD}'.encode()).decode()}"
-            ):
-                return self.send_error(401)
-            self.path = "/" + self.path.rpartition("/")[2]
-            return super().do_GET()
-
-    handler = functools.partial(Handler, directory=folder)
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        if certificate:
-            context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-            context.load_cert_chain(certificate, certificate.with_suffix(".key"))
-            server.socket = context.wrap_socket(server.socket, server_side=True)
-        threading.Thread(target=server.serve_forever, args=[0.05]).start()
-        try:
-            yield f"me:{PASSWORD}@127.0.0.1:{server.server_port}"
-        finally:
-            server.shutdown()
-
-
 def test_credentials_a_proxy_and_a_ca_reach_set_up_and_nothing_else(idle, repo, tmp_path, wheels):
-    certificate, home = tmp_path / "ca.pem", tmp_path / "setup-home"
-    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=registry"
-    files = ["-out", certificate, "-keyout", certificate.with_suffix(".key")]
-    names = ["-addext", "subjectAltName=IP:127.0.0.1"]
-    subprocess.run([program("openssl"), *request.split(), *names, *files], check=True)
+    certificate, home = make_certificate(tmp_path / "ca.pem"), tmp_path / "setup-home"
     home.mkdir()
     (home / ".npmrc").write_text("//registry/:_authToken=t0ken-in-a-file\n")
     with (
@@ -161,14 +122,13 @@ def test_credentials_a_proxy_and_a_ca_reach_set_up_and_nothing_else(idle, repo, 
         serving(wheels, "Proxy-Authorization") as proxy,
     ):
         given = {
-            "PIP_FIND_LINKS": f"https://{registry}/",
-            "HTTP_PROXY": f"http://{proxy}",
+            "PIP_FIND_LINKS": f"https://me:{PASSWORD}@{registry}/",
+            "HTTP_PROXY": f"http://me:{PASSWORD}@{proxy}",
             "CLAWLINE_SETUP_CA": str(certificate),
             "CLAWLINE_SETUP_HOME": str(home),
         }
         # Only the proxy's password opens this address, so the request went by the proxy.
-        address = f"http://{proxy.partition('@')[2]}/"
-        by_proxy = f"python3 -c \"import urllib.request as u; u.urlopen('{address}')\""
+        by_proxy = f"python3 -c \"import urllib.request as u; u.urlopen('http://{proxy}/')\""
         file = register(idle, repo, "setup_variables = ['PIP_FIND_LINKS']")
         head = file.read_text() + "test = 'env; ls -A ~ /clawline; python3 -c \"import six\"'\n"
 

@@ -1,12 +1,9 @@
 """Each layout, with its real tools: a break is caught by name, and the mended change delivered."""
 
-import functools
 import hashlib
-import http.server
 import json
 import subprocess
 import sys
-import threading
 import zipfile
 from pathlib import Path
 
@@ -14,6 +11,7 @@ import pytest
 from packaging.version import Version
 
 from tests.support.components import missing, program
+from tests.support.registries import PASSWORD, serving
 from tests.support.repositories import changed_files, check, commit_files, make_repository, register
 from tests.support.rules import DELIVERED, first, rework
 from tests.support.stack import Stack
@@ -128,11 +126,8 @@ def test_python_gets_its_locked_versions(online, tmp_path, tool):
 def served(tmp_path):
     """A folder, and its address as a registry."""
     (folder := tmp_path / "registry").mkdir()
-    handler = functools.partial(http.server.SimpleHTTPRequestHandler, directory=folder)
-    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever).start()
-        yield folder, f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
+    with serving(folder) as address:
+        yield folder, f"http://{address}"
 
 
 @slow
@@ -191,8 +186,8 @@ def test_rust(online, tmp_path, served):
 
 
 @slow
-def test_maven(online, tmp_path, served):
-    """Debian's Java libraries stand in for Maven Central, behind a mirror in settings.xml."""
+def test_maven(online, tmp_path):
+    """Debian's Java libraries stand in for Maven Central, behind a password and a private CA."""
     program("mvn")
     debian, plugins = Path("/usr/share/maven-repo"), ""
     for name in ("resources", "compiler", "surefire"):
@@ -201,12 +196,6 @@ def test_maven(online, tmp_path, served):
         version = newest or missing(f"Debian's maven-{name}-plugin")
         plugins += f"<plugin><artifactId>maven-{name}-plugin</artifactId>"
         plugins += f"<version>{version}</version></plugin>"
-    (served[0] / "maven").symlink_to(debian)
-    (settings := online.home / "setup-home/.m2/settings.xml").parent.mkdir()
-    settings.write_text(
-        "<settings><mirrors><mirror><id>company</id><mirrorOf>*</mirrorOf>"
-        f"<url>{served[1]}/maven</url></mirror></mirrors></settings>"
-    )
     files = {
         "pom.xml": f"""<project><modelVersion>4.0.0</modelVersion>
             <groupId>test</groupId><artifactId>calc</artifactId><version>1</version>
@@ -224,4 +213,12 @@ def test_maven(online, tmp_path, served):
             }""",
     }
     repo = make_repository(tmp_path / "project", files)
-    break_and_mend(online, repo, "src/main/java/Calc.java", "CalcTest::adds")
+    (settings := online.home / "setup-home/.m2/settings.xml").parent.mkdir()
+    with serving(debian, "Authorization", online.home / "ca.pem") as address:
+        settings.write_text(
+            f"""<settings><mirrors><mirror><id>company</id><mirrorOf>*</mirrorOf>
+              <url>https://{address}</url></mirror></mirrors>
+            <servers><server><id>company</id><username>me</username>
+              <password>{PASSWORD}</password></server></servers></settings>"""
+        )
+        break_and_mend(online, repo, "src/main/java/Calc.java", "CalcTest::adds")

@@ -2,6 +2,7 @@
 
 import ast
 import configparser
+import contextlib
 import re
 import shlex
 import tomllib
@@ -11,7 +12,7 @@ from typing import Any
 
 from clawline_shared.errors import ClawlineError
 
-MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg")
+MANIFESTS = ("pyproject.toml", "setup.py", "setup.cfg", "tox.ini")
 
 _REQUIREMENTS = re.compile(
     r"((dev|tests?)[-_])?requirements([-_/](base|dev|tests?|testing))?\.txt|tests?/requirements\.txt"
@@ -90,6 +91,8 @@ def _command(paths: set[str], table: Table, manifests: dict[str, bytes]) -> str:
 
     optional = project.get("optional-dependencies", {})
     extras = _for_tests({*optional, *poetry.get("extras", {}), *_setuptools_extras(manifests)})
+    if wanted == ["pytest"] and not extras:
+        wanted += _from_tox(manifests.get("tox.ini", b""), paths)
     # Editable, so that the cache points at the commit under test and holds no copy of it.
     package = _pip([*wanted, "-e", f".[{','.join(extras)}]" if extras else "."])
     is_app = poetry.get("package-mode") is False or tools.get("uv", {}).get("package") is False
@@ -133,6 +136,19 @@ def _expand(groups: Table, names: list[str], project: str = "") -> Iterator[str]
 
 def _normal(name: str) -> str:
     return re.sub(r"[-_.]+", "-", name.strip()).lower()
+
+
+def _from_tox(raw: bytes, paths: set[str]) -> Iterator[str]:
+    """The `deps` that every environment has. One with a factor or a substitution is tox's own."""
+    config = configparser.RawConfigParser(strict=False, inline_comment_prefixes=["#"])
+    with contextlib.suppress(configparser.Error, ValueError):
+        config.read_string(raw.decode("utf-8-sig"))
+    for line in config.get("testenv", "deps", fallback="").splitlines():
+        file = re.fullmatch(r"-r\s*(?:\{tox_?\w+\}/)?(\S+)", line)
+        if file and file[1] in paths:
+            yield from ("-r", file[1])
+        elif re.fullmatch(r"\w[^:{]*", line):
+            yield line
 
 
 def _from_poetry(dependencies: Table) -> Iterator[str]:

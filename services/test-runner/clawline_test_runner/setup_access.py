@@ -105,7 +105,7 @@ def _package_source(access: Access, settings: Settings, project: Project) -> Non
         wheels = _existing(settings, "package_source", folder=True)
         access.mounts.append(Mount(wheels, "/clawline/packages"))
         access.variables |= {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": "/clawline/packages"}
-        access.network = project.toolchain not in (None, "python")
+        access.network = not project.python
 
 
 def _home(access: Access, source: Path, copy: Path) -> None:
