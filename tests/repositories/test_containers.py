@@ -121,6 +121,7 @@ def test_a_node_project_with_postgresql(docked, tmp_path, engine, image):
         with (tmp_path / "tools.tar").open("rb") as archive:
             container.put_archive("/opt", archive)
     changes = ["ENV PATH=/opt/node/bin:/opt/postgres/bin:/usr/bin:/bin", "EXPOSE 5432"]
+    changes.append("ENV OPENSSL_CONF=/dev/null")  # Its own path is where it was installed.
     built = container.commit("clawline-test", "postgres", changes=changes)
     container.remove()
     start = "install -d -o nobody /data && exec setpriv --reuid nobody sh -c "
@@ -128,7 +129,8 @@ def test_a_node_project_with_postgresql(docked, tmp_path, engine, image):
     files = {
         "clawline.toml": f"""image = "clawline-test:postgres"
             variables.DATABASE_URL = "postgresql://app@db/postgres"
-            services.db = {{ image = "clawline-test:postgres", command = ["sh", "-c", "{start}"] }}""",
+            services.db.image = "clawline-test:postgres"
+            services.db.command = ["sh", "-c", "{start}"]""",
         "package.json": '{"workspaces": ["query"], "scripts": {"test": "node --test"}}',
         "query/package.json": '{"name": "query", "version": "1.0.0"}',
         "query/index.js": 'module.exports = "create table t as select 42; table t";',

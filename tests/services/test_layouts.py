@@ -75,7 +75,7 @@ def test_a_first_requirements_file_is_installed_once_it_is_approved(stack, repo)
         ({"setup.py": "more['dev'] = ['a']\nsetup(extras_require=more)"}, "-e .[dev]"),
         (
             {
-                "tox.ini": "[testenv]\r\ndeps=\r\n a>=1 # Why\r\n py27: b\r\n -r{toxinidir}/t.txt",
+                "tox.ini": "[testenv]\r\ndeps=a>=1 # Why\r\n py27: b\r\n -r{toxinidir}/t.txt",
                 "t.txt": "",
             },
             "a>=1 -r t.txt",

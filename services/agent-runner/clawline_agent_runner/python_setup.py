@@ -91,7 +91,7 @@ def _command(paths: set[str], table: Table, manifests: dict[str, bytes]) -> str:
 
     optional = project.get("optional-dependencies", {})
     extras = _for_tests({*optional, *poetry.get("extras", {}), *_setuptools_extras(manifests)})
-    if wanted == ["pytest"] and not extras:
+    if not extras and wanted in (["pytest"], ["pytest", "-r", "requirements.txt"]):
         wanted += _from_tox(manifests.get("tox.ini", b""), paths)
     # Editable, so that the cache points at the commit under test and holds no copy of it.
     package = _pip([*wanted, "-e", f".[{','.join(extras)}]" if extras else "."])
