@@ -82,6 +82,18 @@ need_proxies() {
   [ ${#packages[@]} = 0 ] || install_packages "${packages[@]}"
 }
 
+# For the tests marked `toolchains`. Debian's Java libraries serve as Maven's registry.
+need_toolchains() {
+  have micromamba || { say "The toolchains come from conda-forge. Install micromamba."; return 1; }
+  export PATH=$PATH:$RIG/toolchains/bin TEST_TOOLCHAINS=$RIG/toolchains TEST_POSTGRES=$RIG/postgres
+  [ -e "$TEST_TOOLCHAINS/bin/go" ] || micromamba create -q -y -p "$TEST_TOOLCHAINS" -c conda-forge \
+    go-nocgo rust maven openjdk=17 uv poetry >&2 || return
+  [ -e "$TEST_POSTGRES/bin/postgres" ] ||
+    micromamba create -q -y -p "$TEST_POSTGRES" -c conda-forge postgresql >&2 || return
+  [ -d /usr/share/maven-repo/org/apache/maven/plugins/maven-surefire-plugin ] || install_packages \
+    junit4 libsurefire-java libmaven-compiler-plugin-java libmaven-resources-plugin-java
+}
+
 need_rig() {
   need_programs git:git nats-server:nats-server bwrap:bubblewrap
   need_venv "[dev]"
