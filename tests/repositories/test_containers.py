@@ -112,16 +112,19 @@ def test_a_service_that_dies_is_named_with_its_last_lines(docked, repo, image, e
 @pytest.mark.toolchains
 def test_a_node_project_with_postgresql(docked, tmp_path, engine, image):
     """As in the official image, the server starts as root, takes its folder and drops to a user."""
-    prefixes = {"postgres": os.environ.get("TEST_POSTGRES") or missing("PostgreSQL")}
-    prefixes["node"] = Path(program("node")).parents[1]
+    postgres = os.environ.get("TEST_POSTGRES") or missing("PostgreSQL")
+    prefixes = [Path(postgres), Path(program("node")).parents[1]]
+    with tarfile.open(tmp_path / "tools.tar", "w") as archive:
+        for prefix in prefixes:  # Each works only at its own path, which any user must reach.
+            for parent in reversed(prefix.parents[:-1]):
+                folder = archive.gettarinfo(parent)
+                folder.mode |= 0o555
+                archive.addfile(folder)
+            archive.add(prefix)
     container = engine.containers.create(image, "true")
-    for name, prefix in prefixes.items():
-        with tarfile.open(tmp_path / "tools.tar", "w") as archive:
-            archive.add(prefix, name)
-        with (tmp_path / "tools.tar").open("rb") as archive:
-            container.put_archive("/opt", archive)
-    changes = ["ENV PATH=/opt/node/bin:/opt/postgres/bin:/usr/bin:/bin", "EXPOSE 5432"]
-    changes.append("ENV OPENSSL_CONF=/dev/null")  # Its own path is where it was installed.
+    with (tmp_path / "tools.tar").open("rb") as archive:
+        container.put_archive("/", archive)
+    changes = [f"ENV PATH={prefixes[0]}/bin:{prefixes[1]}/bin:/usr/bin:/bin", "EXPOSE 5432"]
     built = container.commit("clawline-test", "postgres", changes=changes)
     container.remove()
     start = "install -d -o nobody /data && exec setpriv --reuid nobody sh -c "
