@@ -13,14 +13,13 @@ from clawline_probe.tokens import count_tokens
 from tests.support.components import free_port
 from tests.support.gateway import (
     APPROVE,
-    DELIVERED,
     ask_gateway,
     faultless,
     users_gateway,
 )
 from tests.support.model import ScriptedModel, call
 from tests.support.repositories import make_repository
-from tests.support.stack import Stack
+from tests.support.stack import DELIVERED, Stack
 
 _TURNS = 9
 

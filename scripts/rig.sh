@@ -44,6 +44,7 @@ start_private_engine() {
     --host "unix://$ENGINE/docker.sock" >"$ENGINE/log" 2>&1 &
   ENGINE_PID=$!
   trap stop_private_engine EXIT
+  export TEST_ENGINE_PID=$ENGINE_PID
   export DOCKER_HOST=unix://$ENGINE/docker.sock
   until docker_answers; do
     kill -0 "$ENGINE_PID" 2>/dev/null || { tail -n 5 "$ENGINE/log" >&2; return 1; }
@@ -71,6 +72,17 @@ build_root_filesystem() {
   rm -rf "$folder"
 }
 
+need_compose() {
+  docker compose version >/dev/null 2>&1 && return
+  have micromamba || { say "Install Docker's Compose plugin."; return 1; }
+  say "Installing Compose"
+  [ -d "$RIG/compose" ] || micromamba create -q -y -p "$RIG/compose" -c conda-forge docker-compose >&2
+  export DOCKER_CONFIG=$RIG/docker-config
+  mkdir -p "$DOCKER_CONFIG/cli-plugins"
+  ln -sf "$(find "$RIG/compose" -name docker-compose -type f | head -n 1)" "$DOCKER_CONFIG/cli-plugins/"
+  docker compose version >/dev/null
+}
+
 need_browser() {
   have chromium || install_packages chromium fonts-noto-cjk
 }
@@ -95,7 +107,7 @@ need_toolchains() {
 }
 
 need_rig() {
-  need_programs git:git nats-server:nats-server bwrap:bubblewrap
+  need_programs git:git nats-server:nats-server bwrap:bubblewrap ip:iproute2 openssl:openssl curl:curl
   need_venv "[dev]"
   need_docker || say "COMPONENT UNAVAILABLE: Docker cannot start on this machine."
   need_openclaw || say "COMPONENT UNAVAILABLE: OpenClaw cannot be installed on this machine."

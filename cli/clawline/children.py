@@ -10,7 +10,7 @@ from typing import NoReturn
 
 from clawline_shared.bus.server import write_server_config
 from clawline_shared.errors import ClawlineError
-from clawline_shared.exclusive import listen
+from clawline_shared.exclusive import listen, only_one
 from clawline_shared.logs import log
 from clawline_shared.settings import Settings
 from clawline_shared.text import one_line
@@ -34,7 +34,10 @@ async def serve_nats(settings: Settings, ready: Callable[[], None]) -> None:
     program = nats_program()
     listen(settings.nats_port, "CLAWLINE_NATS_PORT").close()
     command = [program, "--config", str(write_server_config(settings))]
-    await _keep_running(command, {}, settings.nats_port, settings.layout.logs / "nats.log", ready)
+    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.nats_host, settings.nats_host)
+    log_file = settings.layout.logs / "nats.log"
+    with only_one(settings.layout.nats / "serve.lock", "NATS server"):
+        await _keep_running(command, {}, (host, settings.nats_port), log_file, ready)
 
 
 async def serve_gateway(settings: Settings, ready: Callable[[], None]) -> None:
@@ -42,15 +45,22 @@ async def serve_gateway(settings: Settings, ready: Callable[[], None]) -> None:
     from clawline_agent_runner.openclaw.config import dedicated_gateway_problem, environment
 
     if problem := dedicated_gateway_problem(settings):
-        raise ClawlineError("NO_GATEWAY", problem)
+        log().warning("gateway.not_started", cause=problem)
+        ready()
+        await asyncio.Event().wait()
     listen(settings.gateway_port, "CLAWLINE_GATEWAY_PORT").close()
     await asyncio.to_thread(lambda: Installation(settings).install().apply())
     command, log_file = ["openclaw", "gateway", "run"], settings.layout.logs / "gateway.log"
-    await _keep_running(command, environment(settings), settings.gateway_port, log_file, ready)
+    address = "127.0.0.1", settings.gateway_port
+    await _keep_running(command, environment(settings), address, log_file, ready)
 
 
 async def _keep_running(
-    command: list[str], env: dict[str, str], port: int, log_file: Path, ready: Callable[[], None]
+    command: list[str],
+    env: dict[str, str],
+    address: tuple[str, int],
+    log_file: Path,
+    ready: Callable[[], None],
 ) -> NoReturn:
     """Start it again whenever it dies. One that dies before it listens is not worth a retry."""
     name = Path(command[0]).name
@@ -71,7 +81,7 @@ async def _keep_running(
                 start_new_session=True,
             )
         try:
-            while not await _listening(port):
+            while not await _listening(*address):
                 if process.returncode is not None:
                     last = one_line(log_file.read_bytes()[-300:].decode(errors="replace"), 300)
                     raise ClawlineError("CHILD_FAILED", f"{name} failed: {last} See {log_file}.")
@@ -83,9 +93,9 @@ async def _keep_running(
         await asyncio.sleep(0.5)
 
 
-async def _listening(port: int) -> bool:
+async def _listening(host: str, port: int) -> bool:
     try:
-        _, writer = await asyncio.open_connection("127.0.0.1", port)
+        _, writer = await asyncio.open_connection(host, port)
     except OSError:
         return False
     writer.close()

@@ -14,11 +14,11 @@ from clawline_shared.settings import Settings
 class Client:
     def __init__(self, bus: Bus, capability: str) -> None:
         self.bus = bus
-        self._headers = {subjects.CAPABILITY_HEADER: capability}
+        self.headers = {subjects.CAPABILITY_HEADER: capability}
 
     async def ask(self, name: str, question: Record, reply: type[Reply]) -> Reply:
         subject = subjects.command(name)
-        return await self.bus.ask(subject, question, reply, timeout=90, headers=self._headers)
+        return await self.bus.ask(subject, question, reply, timeout=90, headers=self.headers)
 
     async def status(self, workflow: str) -> Status:
         return await self.ask("status", About(workflow=workflow), Status)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from clawline_shared.bus.subjects import User
-from clawline_shared.credentials import GATEWAY_TOKEN, TICKET_KEY, create_credential
+from clawline_shared.credentials import GATEWAY_TOKEN, ROUTE_PASSWORD, TICKET_KEY, create_credential
 from clawline_shared.files import write_atomically
 from clawline_shared.settings import Settings, variable_name
 
@@ -56,6 +56,6 @@ def initialise(settings: Settings) -> list[Path]:
     layout.root.mkdir(mode=0o700, parents=True, exist_ok=True)
     if not (ignore := layout.root / ".gitignore").exists():
         ignore.write_text("*\n")
-    names = [*(user.password_file for user in User), GATEWAY_TOKEN, TICKET_KEY]
+    names = [*(user.password_file for user in User), GATEWAY_TOKEN, TICKET_KEY, ROUTE_PASSWORD]
     secrets = [layout.capability, *map(layout.credential, names)]
     return created + [path for path in secrets if create_credential(path)]

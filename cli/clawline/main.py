@@ -11,9 +11,11 @@ from clawline.commands import (
     demo,
     doctor,
     events,
+    nodes,
     probe,
     repo,
     services,
+    upkeep,
     validate,
     workflows,
 )
@@ -24,10 +26,11 @@ from clawline_shared.errors import ClawlineError
 from clawline_shared.text import one_line
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for group in (demo, services, doctor, workflows, chat, events, validate):
+for group in (demo, services, doctor, workflows, chat, events, validate, upkeep):
     app.add_typer(group.app)
 app.add_typer(agents.app, name="agents")
 app.add_typer(repo.app, name="repo")
+app.add_typer(nodes.app, name="node")
 app.add_typer(probe.app, name="probe")
 
 

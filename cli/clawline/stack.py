@@ -23,6 +23,7 @@ SERVICES = {
     "gateway": "clawline.children:serve_gateway",
     "agent-runner": "clawline_agent_runner.service:serve",
 }
+ON_WORKER_NODE = ["ingest", "test-runner", "gateway", "agent-runner"]
 WITHOUT_GATEWAY = [name for name in SERVICES if name != "gateway"]
 
 

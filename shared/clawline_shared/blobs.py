@@ -30,5 +30,7 @@ class Blobs:
         if path.is_file() and reference(data := path.read_bytes()) == blob:
             return data
         raise ClawlineError(
-            "EVIDENCE_ALTERED", f"{path} is missing or altered. Run `clawline audit`."
+            "EVIDENCE_ALTERED",
+            f"{path} is missing or altered, or is a log older than CLAWLINE_KEEP_DAYS. "
+            "Run `clawline audit`.",
         )

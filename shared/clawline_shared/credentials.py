@@ -10,6 +10,7 @@ from clawline_shared.layout import Layout
 
 GATEWAY_TOKEN = "gateway.token"
 TICKET_KEY = "ticket.key"
+ROUTE_PASSWORD = "nats-route.password"
 
 
 def create_credential(path: Path) -> bool:
@@ -32,3 +33,12 @@ def ticket_for(layout: Layout, holder: str) -> str:
     """Unguessable, and the same for one holder even after a restart."""
     key = read_credential(layout.credential(TICKET_KEY))
     return hmac.new(key.encode(), holder.encode(), "sha256").hexdigest()[:24]
+
+
+def node_password(secret: str, user: str) -> str:
+    """One secret gives each service of a worker node a password of its own."""
+    return "clw" + hmac.new(secret.encode(), user.encode(), "sha256").hexdigest()
+
+
+def worker_nodes(layout: Layout) -> list[str]:
+    return sorted(path.name for path in layout.nodes.glob("[!.]*"))

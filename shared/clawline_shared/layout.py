@@ -16,6 +16,7 @@ def repository_id(path: str) -> str:
 @dataclass(frozen=True)
 class Layout:
     root: Path
+    database_folder: Path | None = None
 
     @property
     def control(self) -> Path:
@@ -23,7 +24,7 @@ class Layout:
 
     @property
     def database(self) -> Path:
-        return self.control / "control.db"
+        return (self.database_folder or self.control) / "control.db"
 
     @property
     def capability(self) -> Path:
@@ -31,6 +32,14 @@ class Layout:
 
     def credential(self, name: str) -> Path:
         return self.root / "credentials" / name
+
+    @property
+    def nodes(self) -> Path:
+        """One secret for each worker node, under its name."""
+        return self.credential("nodes")
+
+    def held_jobs(self, worker: str) -> Path:
+        return self.root / "held" / worker
 
     @property
     def nats(self) -> Path:

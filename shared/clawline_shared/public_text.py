@@ -33,8 +33,12 @@ class Masker:
             line.strip() for name in names for line in variables.get(name.upper(), "").splitlines()
         }
         secrets = (line for line in lines if len(line) >= _SHORTEST_SECRET)
+        self._names = {name.upper() for name in names}
         self._secrets = sorted(secrets, key=len, reverse=True)
         self._folders = (str(settings.layout.root), str(settings.home))
+
+    def is_secret(self, name: str, value: str) -> bool:
+        return name.upper() in self._names or mask_secrets(value) != value
 
     def __call__(self, text: str, *folders: str) -> str:
         # First, because a control character inside a key would hide it from every pattern.

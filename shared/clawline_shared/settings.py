@@ -26,6 +26,7 @@ from clawline_shared.errors import ClawlineError
 from clawline_shared.layout import Layout
 
 PREFIX = "CLAWLINE_"
+NODE_NAME = r"^[a-z0-9][a-z0-9-]{0,39}$"
 
 Port = Annotated[int, Field(ge=1, le=65535)]
 Seconds = Annotated[float, Field(gt=0, le=7 * 24 * 3600)]
@@ -60,14 +61,33 @@ class Settings(BaseSettings):
         "Where state is kept. A relative path in any setting starts at the home.",
         validation_alias="OPENCLAW_RUNTIME_ROOT",
     )
-    node: str = _about("home", "This machine's name on the bus.", pattern=r"^[a-z0-9][a-z0-9-]*$")
+    database_folder: Path | None = _about(None, "Where control.db is, if not in runtime/control.")
+    runtime_volume: str | None = _about(None, "In a container: the Docker volume that is the home.")
+    keep_days: PositiveInt = _about(90, "An ended workflow's logs, briefs and events last so long.")
+    least_free_mb: NonNegativeInt = _about(500, "With less room on the disk, work stops on HOLD.")
+    node: str = _about("home", "This machine's name on the bus.", pattern=NODE_NAME)
+    node_secret: SecretStr | None = _about(
+        None, "Makes this machine a worker node. `clawline node add` prints it."
+    )
     log_level: Annotated[Literal["debug", "info", "warning", "error"], _AnyCase] = _about(
         "info", "debug, info, warning or error."
     )
 
-    nats_port: Port = _about(14222, "The loopback port of the NATS server that Clawline starts.")
+    nats_port: Port = _about(14222, "The port of the NATS server that Clawline starts.")
+    nats_host: Annotated[str, _IpAddress] = _about(
+        "127.0.0.1", "Its IP address. Off loopback it needs a certificate."
+    )
+    nats_cert: Path | None = _about(None, "Its certificate, for TLS.")
+    nats_key: Path | None = _about(None, "That certificate's key.")
+    nats_ca: Path | None = _about(None, "The authority that signed it. Default: the system's.")
+    nats_plaintext: bool = _about(False, "true: the network is private, so NATS needs no TLS.")
+    nats_routes: Annotated[list[str], NoDecode, _CommaList] = _about(
+        [], "For a cluster: host:port of its three servers, this machine's first."
+    )
     nats_url: str | None = _about(
-        None, "Where commands and `serve` find NATS, if not there.", pattern=r"^(nats|tls)://\S+$"
+        None,
+        "Where the services and commands find NATS, if not on loopback. Commas separate several.",
+        pattern=r"^((nats|tls)://[^\s,]+,? *)+$",
     )
     shell_port: Port = _about(14223, "The loopback port of the agents' sandboxed shell (MCP).")
     manager_port: Port = _about(14224, "The loopback port of the Manager's tools (MCP).")
@@ -122,7 +142,7 @@ class Settings(BaseSettings):
     agent_variables: Annotated[list[str], NoDecode, _CommaList] = _about(
         [], "The variables that it gets, by name, separated by commas."
     )
-    agent_slots: PositiveInt = _about(8, "Agents at work at once, over all workflows.")
+    agent_slots: NonNegativeInt = _about(8, "Agents at work at once on this machine.")
 
     sandbox: Annotated[Literal["docker", "bwrap"], _AnyCase] = _about(
         "docker", "docker, or bwrap (bubblewrap) on Linux with no engine."
@@ -140,7 +160,7 @@ class Settings(BaseSettings):
         None, "A folder of files for set-up's home, such as .npmrc, .netrc or .m2/settings.xml."
     )
     setup_ca: Path | None = _about(None, "A PEM file of further authorities that set-up trusts.")
-    test_slots: PositiveInt = _about(2, "Test runs at once.")
+    test_slots: NonNegativeInt = _about(2, "Test runs at once on this machine.")
     test_seconds: Seconds = _about(900, "The deadline of a test run, a set-up or a shell command.")
 
     run_seconds: Seconds = _about(900, "The deadline of an agent's run.")
@@ -158,7 +178,11 @@ class Settings(BaseSettings):
 
     @property
     def layout(self) -> Layout:
-        return _layout(self.home, self.runtime_root)
+        return _layout(self.home, self.runtime_root, self.database_folder)
+
+    @property
+    def is_worker_node(self) -> bool:
+        return self.node_secret is not None
 
     @property
     def bus_url(self) -> str:
@@ -181,8 +205,9 @@ class Settings(BaseSettings):
 
 
 @cache
-def _layout(home: Path, runtime_root: Path) -> Layout:
-    return Layout((home / runtime_root.expanduser()).resolve())
+def _layout(home: Path, runtime_root: Path, database_folder: Path | None) -> Layout:
+    root = (home / runtime_root.expanduser()).resolve()
+    return Layout(root, database_folder and home / database_folder.expanduser())
 
 
 def variable_name(field: str) -> str:

@@ -14,10 +14,10 @@ from clawline_agent_runner.openclaw.config import gateway_address
 from clawline_agent_runner.openclaw.gateway import Gateway
 from clawline_agent_runner.openclaw.sessions import take_turn
 from tests.support.agent.puppet import DOUBLE, FAULTLESS
-from tests.support.gateway import APPROVE, DELIVERED, DONE, ask_gateway, develop, is_archived
+from tests.support.gateway import APPROVE, DONE, ask_gateway, develop, is_archived
 from tests.support.model import Say, call, stage
 from tests.support.repositories import changed_files, git, make_repository
-from tests.support.stack import Stack, eventually
+from tests.support.stack import DELIVERED, Stack, eventually
 
 KEY = "a-key-that-no-agent-may-see"
 

@@ -9,7 +9,6 @@ import pytest
 from tests.support.agent.puppet import DOUBLE
 from tests.support.components import free_port
 from tests.support.gateway import (
-    DELIVERED,
     DONE,
     ask_gateway,
     develop,
@@ -18,7 +17,7 @@ from tests.support.gateway import (
 )
 from tests.support.model import Say, call
 from tests.support.repositories import changed_files
-from tests.support.stack import Stack, eventually
+from tests.support.stack import DELIVERED, Stack, eventually
 
 TOKEN = "the-owners-gateway-token"
 CONFIG = """// My own set-up. Do not lose this line.
@@ -194,12 +193,9 @@ def test_a_hold_wakes_the_manager_once_and_it_cannot_act(stack, model, repo):
 
 
 def test_the_managers_session_rolls_over_at_its_soft_budget(stack, model):
-    def session():
-        return ask_gateway(stack, "chat.history", sessionKey="agent:manager-agent:main", limit=1)
-
     model.script = lambda chat: Say("A long answer.", tokens=80_000)
     stack.cli("chat", "Remember the word quince.")
-    eventually(lambda: not session()["sessionInfo"].get("totalTokens"))
+    eventually(lambda: "manager.rolled_over" in stack.logs())
     model.script = lambda chat: Say()
     stack.cli("chat", "Hello")
     assert "quince" not in json.dumps(model.seen[-1].body)
@@ -235,6 +231,26 @@ def test_changed_rules_hold_dispatch_and_install_waits_for_runs(stack, model, re
     assert agents(stack, "install", "--apply")["applied"]
     assert stack.decide(held, "resume").outcome == DELIVERED
     assert "Use tabs." in [chat for chat in model.seen if chat.role == "developer"][-1].system
+
+
+def test_a_restarted_runner_adopts_its_turn_and_pays_for_it_once(stack, model, repo):
+    def script(chat):
+        if chat.step == 1:
+            model.hang()
+        return chat.follow(chat.run(DOUBLE), DONE)
+
+    develop(model, script)
+    status = stack.submit(repo, flow="fast")
+    eventually(lambda: len(model.seen) == 2)
+    stack.stop(kill=True)
+    eventually(lambda: "No NATS server" in stack.cli("status").stderr)
+    stack.start()
+    eventually(lambda: "job.adopted" in stack.logs())
+    model.release.set()
+    status = stack.wait(status)
+    assert [run["code"] for run in stack.agent_runs(status, "developer")] == ["DONE"]
+    assert [chat.step for chat in model.seen if chat.role == "developer"] == [0, 1, 2]
+    assert (status.outcome, status.usage.spent) == (DELIVERED, 1050 * len(model.seen))
 
 
 def test_an_outage_that_outlasts_the_deadline_uses_no_attempt(stack, model, repo):

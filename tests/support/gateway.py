@@ -12,7 +12,6 @@ from tests.support.agent.puppet import DOUBLE, FAULTLESS
 from tests.support.model import Say, stage
 from tests.support.stack import clean_environment, eventually
 
-DELIVERED = "READY_FOR_OPERATIONS_HANDOFF"
 APPROVE = stage(FAULTLESS["review"]["result"])
 DONE = stage({"summary": "Done."})
 

@@ -15,8 +15,11 @@ from clawline_shared.contracts.commands import About, Decide, Snapshot, Status
 from clawline_shared.contracts.report import Report
 from clawline_shared.settings import Settings
 from clawline_shared.submitting import new_command, new_submission
+from tests.support.agent.puppet import DOUBLE
 from tests.support.components import free_port, program
 
+DELIVERED = "READY_FOR_OPERATIONS_HANDOFF"
+PAUSE = "touch started; until [ -e go ]; do sleep 0.05; done; rm started go"
 SCRIPTED_AGENTS = {
     "CLAWLINE_AGENT_RUNTIME": "command",
     "CLAWLINE_AGENT_COMMAND": "python3 /agent/puppet.py",
@@ -33,13 +36,24 @@ def eventually(condition, seconds=60):
     return value
 
 
+def paused(stack, repo):
+    """A workflow whose developer waits, and the folder that it waits in."""
+    rule = {"duty": "development", "attempt": 1, "run": f"{PAUSE}; {DOUBLE}"}
+    status = stack.submit(repo, rule, flow="fast")
+    folder = stack.layout.root / "worktrees" / status.workflow_id / "t3/r3/repo"
+    eventually((folder / "started").exists)
+    return status, folder
+
+
 def clean_environment():
     ours = ("CLAWLINE_", "OPENCLAW_", "MONITOR_")
     return {name: value for name, value in os.environ.items() if not name.startswith(ours)}
 
 
 class Stack:
-    def __init__(self, home, **variables):
+    def __init__(self, home, prefix=(), **variables):
+        """`prefix` is a command that runs each of its processes, as in a namespace."""
+        self.program = [*prefix, sys.executable, "-m", "clawline"]
         program("nats-server")
         if variables.get("CLAWLINE_SANDBOX") == "bwrap":
             program("bwrap")
@@ -65,7 +79,7 @@ class Stack:
 
     def cli(self, *arguments, stdin="", **variables):
         return subprocess.run(
-            [sys.executable, "-m", "clawline", *map(str, arguments)],
+            [*self.program, *map(str, arguments)],
             env={**self.env, **variables},
             input=stdin,
             capture_output=True,
@@ -78,7 +92,7 @@ class Stack:
         earlier = log.stat().st_size if log.exists() else 0
         with log.open("ab") as output:
             process = self.processes[name] = subprocess.Popen(
-                [sys.executable, "-m", "clawline", *(["up"] if name == "up" else ["serve", name])],
+                [*self.program, *(["up"] if name == "up" else ["serve", name])],
                 env={**self.env, **variables},
                 stdout=output,
                 stderr=output,

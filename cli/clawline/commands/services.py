@@ -2,6 +2,7 @@
 
 import asyncio
 import sys
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -59,7 +60,7 @@ def _offer_model(settings: "Settings", offer: dict[str, str]) -> None:
 
 @app.command()
 def up(project_root: ProjectRoot = None) -> None:
-    """Run NATS, the Gateway and every service, until Ctrl-C."""
+    """Run NATS, the Gateway and every service, or a worker node's part, until Ctrl-C."""
     from clawline import stack
     from clawline.home import initialise
     from clawline_shared.exclusive import only_one
@@ -69,7 +70,8 @@ def up(project_root: ProjectRoot = None) -> None:
     initialise(settings)
     with only_one(settings.layout.root / "up.lock", "`clawline up`"):
         dedicated = asyncio.run(_needs_dedicated_gateway(settings))
-        _serve(settings, list(stack.SERVICES) if dedicated else stack.WITHOUT_GATEWAY)
+        names = stack.ON_WORKER_NODE if settings.is_worker_node else stack.SERVICES
+        _serve(settings, [name for name in names if dedicated or name != "gateway"])
 
 
 @app.command()
@@ -81,6 +83,9 @@ def serve(
             "or gateway."
         ),
     ],
+    heartbeat: Annotated[
+        Path | None, typer.Option(help="Touch this file every few seconds, once it is ready.")
+    ] = None,
     project_root: ProjectRoot = None,
 ) -> None:
     """Run one service, until Ctrl-C."""
@@ -89,15 +94,17 @@ def serve(
 
     if name not in stack.SERVICES:
         raise typer.BadParameter(f"choose from {', '.join(stack.SERVICES)}.")
-    _serve(load_settings(), [name])
+    if heartbeat:
+        heartbeat.unlink(missing_ok=True)
+    _serve(load_settings(), [name], heartbeat)
 
 
-def _serve(settings: "Settings", names: list[str]) -> None:
+def _serve(settings: "Settings", names: list[str], heartbeat: Path | None = None) -> None:
     from clawline import stack
     from clawline_shared.logs import configure_logging, log
 
     def on_start(name: str) -> None:
-        if name == "gateway":
+        if name == "gateway" and names[1:]:
             tell("Starting the dedicated OpenClaw Gateway, which takes some 20 seconds.")
 
     async def main() -> None:
@@ -105,6 +112,9 @@ def _serve(settings: "Settings", names: list[str]) -> None:
             log().info("clawline.ready", services=names, home=str(settings.home))
             if "monitor-api" in names and sys.stderr.isatty():
                 tell(f"The monitor is at {settings.monitor_url}")
+            while heartbeat:
+                heartbeat.touch()
+                await asyncio.sleep(5)
             await asyncio.Event().wait()
 
     configure_logging(settings.log_level)

@@ -40,7 +40,7 @@ async def tell_story(given: Settings, on_end: Callable[[Report], None], **option
     """At a terminal it goes on until it is cancelled, so that one can look at the monitor."""
     watched = all(stream.isatty() for stream in (sys.stdin, sys.stdout))
     settings = await _demo_settings(given, watched)
-    repo = await _sample_repository(settings.home / "basket")
+    repo = await sample_repository(settings.home / "basket")
     submit = await new_submission(REQUEST, repo, **options)
     tell("The agents in this demo are SCRIPTED, and call no model.")
     tell("NATS, the database, git, the sandbox and the tests are real.\n")
@@ -78,6 +78,17 @@ async def _demo_settings(given: Settings, watched: bool) -> Settings:
     }
     home = Path(tempfile.mkdtemp(dir=demos, prefix=""))
     cleared: dict[str, Any] = {"nats_url": None, "agent_network": False, "agent_variables": []}
+    own = (
+        "database_folder",
+        "runtime_volume",
+        "node_secret",
+        "nats_host",
+        "nats_cert",
+        "nats_routes",
+    )
+    cleared |= {
+        name: Settings.model_fields[name].default for name in (*own, "agent_slots", "test_slots")
+    }
     settings = given.model_copy(
         update={**chosen, **cleared, "home": home, "runtime_root": Path("runtime")}
     )
@@ -111,7 +122,7 @@ async def _choose_sandbox(given: Settings) -> str:
     return "bwrap"
 
 
-async def _sample_repository(repo: Path) -> Path:
+async def sample_repository(repo: Path) -> Path:
     shutil.copytree(_HERE / "sample", repo, ignore=shutil.ignore_patterns("__pycache__"))
     for command in (
         "init --template= --initial-branch=main",

@@ -21,16 +21,17 @@ from clawline_shared.text import one_line
 from clawline_test_runner.sandbox import REPO_INSIDE, Command, Mount
 from clawline_test_runner.service import sandbox_for
 
-_LEAST_FREE_GB = 2
-
 
 async def check_machine(settings: Settings, findings: Findings) -> bool:
     """Tells whether Clawline is running."""
     await findings.check("git", _at_least("git", (2, 30)))
-    if not settings.nats_url:
+    if not (settings.is_worker_node or settings.runtime_volume):
         await findings.check("nats-server", _nats_server())
-    await findings.check("sandbox", _sandbox(settings))
+    if not settings.runtime_volume:  # In Compose, only the test-runner can reach the engine.
+        await findings.check("sandbox", _sandbox(settings))
     await findings.check("disk", _disk(settings))
+    if settings.is_worker_node:
+        return await findings.check("node", _joined(settings))
     await findings.check("services", _services(settings))
     running = findings.made[-1].result != "warn"
     if running:
@@ -85,7 +86,7 @@ async def _sandbox(settings: Settings) -> str:
 async def _disk(settings: Settings) -> str:
     free = shutil.disk_usage(settings.layout.root).free / 10**9
     said = f"{free:,.1f} GB free in {settings.layout.root}"
-    if free < _LEAST_FREE_GB:
+    if free < 2 * settings.least_free_mb / 1000:
         raise fault(f"Only {said}. Make room, or move OPENCLAW_RUNTIME_ROOT.")
     return said
 
@@ -104,6 +105,11 @@ async def _services(settings: Settings) -> str:
     if silent:
         raise fault(f"No answer from {', '.join(silent)}. Start each with `clawline serve NAME`.")
     return f"all answer at {settings.bus_url}"
+
+
+async def _joined(settings: Settings) -> str:
+    async with connect(settings, subjects.User.INGEST):
+        return f"{settings.bus_url} admits {settings.node}"
 
 
 async def _dead_letters(settings: Settings) -> str:

@@ -38,8 +38,11 @@ class CommandRuntime:
         folder.give("task.json", json.dumps(task))
         subject, ended = subjects.shell(self._bus.node, "agent"), None
         command = AgentCommand(ticket=prompt.ticket, prompt_file=f"{INPUT}/prompt.md")
+        prompt.on_start("")
         while not ended:
             ended = (await self._bus.insist(subject, command, CommandStanding)).ended
+        if ended.interrupted:
+            return Reply(Ending.INTERRUPTED)
         (folder.artifacts / f"output-{turn.number}.log").write_text(ended.output, "utf-8")
         if ended.timed_out:
             return Reply(Ending.DEADLINE)

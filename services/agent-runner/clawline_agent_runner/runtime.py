@@ -1,5 +1,6 @@
 """What drives an agent through one turn."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -17,6 +18,9 @@ class Prompt:
     folder: RunFolder
     ticket: str
     text: str
+    # For a turn that is adopted: what `on_start` was given, just before the agent first started.
+    begun_in: str | None
+    on_start: Callable[[str], None]
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,10 @@ class Reply:
 
 class Runtime(Protocol):
     async def drive(self, prompt: Prompt) -> Reply:
-        """Run a turn to its end, reporting tokens to the lease. Cancelling it stops the agent."""
+        """Run a turn to its end, reporting tokens to the lease.
+
+        Cancelling it stops the agent, unless the service is leaving and may adopt it.
+        """
 
     async def explain_stop(self, prompt: Prompt, reply: Reply) -> Reply:
         """For a turn that stopped early: the agent's last words, or why it was not its fault."""

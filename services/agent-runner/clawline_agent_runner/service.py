@@ -1,6 +1,7 @@
 """Binds the agent-runner's subjects to its handlers."""
 
 import asyncio
+import functools
 from collections.abc import Callable
 
 from clawline_agent_runner.command_runtime import CommandRuntime
@@ -10,17 +11,19 @@ from clawline_agent_runner.repositories import Repositories
 from clawline_agent_runner.runtime import Runtime
 from clawline_agent_runner.turns import Turns
 from clawline_shared.bus import subjects
-from clawline_shared.bus.connection import connect
-from clawline_shared.bus.worker import Handler, Worker
-from clawline_shared.contracts.jobs import CommitCheck, Export, WorkSoFar
+from clawline_shared.bus.worker import Handler, Worker, worker_service
+from clawline_shared.contracts.jobs import CommitCheck, Done, Export, WorkSoFar
+from clawline_shared.contracts.upkeep import Tidied
 from clawline_shared.exclusive import listen
 from clawline_shared.settings import Settings
+from clawline_shared.transfer import Courier
+from clawline_shared.upkeep import hourly
 
 _GIT_SLOTS = 4
 
 
 async def serve(settings: Settings, ready: Callable[[], None]) -> None:
-    async with connect(settings, subjects.User.AGENT_RUNNER) as bus:
+    async with worker_service(settings, subjects.User.AGENT_RUNNER) as bus:
         by_command = settings.agent_runtime == "command"
         runtime: Runtime = (
             CommandRuntime(settings, bus) if by_command else OpenClawRuntime(settings)
@@ -29,21 +32,33 @@ async def serve(settings: Settings, ready: Callable[[], None]) -> None:
         turns = Turns(settings, bus, runtime, recorder)
         handlers: dict[str, tuple[Handler, int]] = {
             "turn": (turns.take, settings.agent_slots),
-            "close": (turns.close, settings.agent_slots),
+            "close": (turns.close, _GIT_SLOTS + settings.agent_slots),
             "pin": (repositories.pin, _GIT_SLOTS),
             "merge": (repositories.merge, _GIT_SLOTS),
             "cite": (repositories.cite, _GIT_SLOTS),
             "deliver": (repositories.deliver, _GIT_SLOTS),
         }
-        await bus.answer(subjects.commit_check(bus.node), CommitCheck, repositories.check)
-        await bus.answer(subjects.work_so_far(bus.node, "changes"), WorkSoFar, repositories.changes)
-        await bus.answer(subjects.work_so_far(bus.node, "export"), Export, repositories.export)
+        at_home = not settings.is_worker_node
+
+        async def tidy(asked: Done) -> Tidied:
+            folders = await turns.clear_ended_runs()
+            return Tidied(removed={"worktrees": folders, "messages": recorder.forget_old_runs()})
+
+        await bus.answer(subjects.tidy(bus.user, bus.node), Done, tidy)
+        if at_home:
+            await bus.answer(subjects.commit_check(bus.node), CommitCheck, repositories.check)
+            so_far = functools.partial(subjects.work_so_far, bus.node)
+            await bus.answer(so_far("changes"), WorkSoFar, repositories.changes)
+            await bus.answer(so_far("export"), Export, repositories.export)
+            await Courier(bus).serve()
         try:
             async with asyncio.TaskGroup() as group:
                 for kind, (handler, slots) in handlers.items():
-                    group.create_task(Worker(bus, kind, handler, slots=slots).run())
+                    if at_home or kind in subjects.NODE_KINDS:
+                        group.create_task(Worker(bus, kind, handler, slots=slots).run())
+                group.create_task(hourly(tidy))
                 group.create_task(recorder.run())
-                if isinstance(runtime, OpenClawRuntime):
+                if at_home and isinstance(runtime, OpenClawRuntime):
                     from clawline_agent_runner.manager.serving import serve_manager
 
                     listener = listen(settings.manager_port, "CLAWLINE_MANAGER_PORT")

@@ -4,9 +4,8 @@ import asyncio
 from collections.abc import Callable
 
 from clawline_ingest.publishing import ingest
-from clawline_shared.bus.connection import connect
 from clawline_shared.bus.subjects import User
-from clawline_shared.bus.worker import Lease, Worker
+from clawline_shared.bus.worker import Lease, Worker, worker_service
 from clawline_shared.contracts.jobs import Ingest, Ingested
 from clawline_shared.settings import Settings
 
@@ -15,6 +14,6 @@ async def serve(settings: Settings, ready: Callable[[], None]) -> None:
     async def handle(lease: Lease, work: Ingest) -> Ingested:
         return await asyncio.to_thread(ingest, settings.layout, lease.job.scope, work)
 
-    async with connect(settings, User.INGEST) as bus:
+    async with worker_service(settings, User.INGEST) as bus:
         ready()
         await Worker(bus, "ingest", handle, slots=4).run()

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 from clawline_orchestrator import audit, unfinished, views
 from clawline_orchestrator.engine import Engine
+from clawline_orchestrator.upkeep import Upkeep
 from clawline_shared.bus import subjects
 from clawline_shared.bus.connection import Bus
 from clawline_shared.contracts.commands import (
@@ -29,16 +30,18 @@ from clawline_shared.contracts.jobs import (
     CommitCheck,
     CommitFaults,
     Exported,
+    Done,
 )
 from clawline_shared.contracts.report import Report
 from clawline_shared.errors import ClawlineError
 
 
 class Commands:
-    def __init__(self, bus: Bus, engine: Engine, capability: str) -> None:
+    def __init__(self, bus: Bus, engine: Engine, upkeep: Upkeep, capability: str) -> None:
         self._bus = bus
         self._engine = engine
         self._store = engine.store
+        self._upkeep = upkeep
         self._capability = capability
 
     async def bind(self) -> None:
@@ -54,6 +57,8 @@ class Commands:
         await answer(name("list"), Page, self._list)
         await answer(name("snapshot"), About, self._snapshot)
         await answer(name("report"), About, self._report)
+        await answer(name("gc"), Done, self._upkeep.tidy_everywhere)
+        await answer(name("copy"), Done, self._upkeep.copy)
         # These need no capability: only the service that holds the Manager's tools may send them.
         await self._bus.answer(subjects.manager("submit"), Submit, self._submit_for_manager)
         await self._bus.answer(subjects.manager("status"), About, self._status)
@@ -114,7 +119,8 @@ class Commands:
         state = self._store.load(self._store.find(about.workflow))
         workflow = state.workflow
         faults = list(audit.record_faults(state, self._store.events_of(workflow.id)))
-        faults += await asyncio.to_thread(list, audit.file_faults(state, self._engine.blobs))
+        if not self._upkeep.is_pruned(workflow.id):
+            faults += await asyncio.to_thread(list, audit.file_faults(state, self._engine.blobs))
         if commits := audit.history(state):
             check = CommitCheck(repository=workflow.repository, commits=commits)
             subject = subjects.commit_check(workflow.home_node)

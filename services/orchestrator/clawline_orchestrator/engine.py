@@ -2,6 +2,7 @@
 
 import json
 import secrets
+import sqlite3
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -11,11 +12,11 @@ from clawline_orchestrator import manager, people, revisions, runs
 from clawline_orchestrator.graph import TurnGraph
 from clawline_orchestrator.records import Task, TaskStatus
 from clawline_orchestrator.state import State
-from clawline_orchestrator.store import OutboxRow, Store
+from clawline_orchestrator.store import CannotStoreError, OutboxRow, Store
 from clawline_shared.blobs import Blobs
 from clawline_shared.bus.subjects import WORKER_OF
 from clawline_shared.contracts.commands import Decide, Propose, Revise, Submit, TurnOutcome
-from clawline_shared.contracts.core import Condition, Outcome
+from clawline_shared.contracts.core import Condition, Failure, Outcome, Scope
 from clawline_shared.contracts.evidence import Harness
 from clawline_shared.contracts.jobs import (
     Claim,
@@ -51,7 +52,7 @@ class Engine:
 
     def commit(self, state: State, *also: Callable[[], None]) -> None:
         manager.wake_if_needed(state)
-        with self.store.transaction:
+        with self.store.writing():
             self.store.save(state)
             for write in also:
                 write()
@@ -64,6 +65,9 @@ class Engine:
         try:
             return self._graph.turn(workflow)
         except Exception as error:
+            if isinstance(error, sqlite3.OperationalError | CannotStoreError):
+                self.due[workflow] = None
+                raise CannotStoreError(error) from None
             # One workflow's fault must neither stop the others nor leave this one waiting unseen.
             log().exception("turn.failed", workflow=workflow)
             state = self.store.load(workflow)
@@ -171,8 +175,27 @@ class Engine:
         runs.lose(state, row.job, overdue=overdue)
         return self.commit(state)
 
+    def strand(self, job: str, failure: Failure | None = None) -> None:
+        """Nobody will claim this job: its node is gone or, given the failure, none can take it."""
+        row = self.store.outbox_row(job)
+        if not row or row.status != "QUEUED":
+            return None
+        if isinstance(row.job.work, Close | Wake):
+            return self._closed(row, worked=True)
+        state = self.store.load(row.job.scope.workflow)
+        if failure:
+            state.revoked.append(job)
+            runs.settle(state, row.job, Settlement(job=job, holder="none", failure=failure), {})
+        else:
+            runs.lose(state, row.job, overdue=False)
+        return self.commit(state)
+
+    def ended(self, scopes: list[Scope]) -> list[Scope]:
+        """Those of these runs that no job will come for."""
+        return [scope for scope in scopes if not self.store.has_job(scope)]
+
     def _closed(self, row: OutboxRow, *, worked: bool) -> None:
-        with self.store.transaction:
+        with self.store.writing():
             self.store.mark_settled(row.job.id)
             if not worked and row.sends < _MAX_CLOSE_SENDS:
                 self.store.enqueue(row.job, row.sends + 1)

@@ -3,11 +3,15 @@
 import asyncio
 import contextlib
 import functools
+from typing import NoReturn
+
+from nats.aio.msg import Msg
 
 from clawline_orchestrator.engine import Engine
+from clawline_orchestrator.store import CannotStoreError
 from clawline_shared.bus import subjects
 from clawline_shared.bus.connection import Bus
-from clawline_shared.contracts.core import Blob
+from clawline_shared.contracts.core import Blob, Failure
 from clawline_shared.contracts.evidence import Harness
 from clawline_shared.contracts.jobs import (
     Claim,
@@ -19,6 +23,7 @@ from clawline_shared.contracts.jobs import (
     Turn,
     TurnEnded,
 )
+from clawline_shared.contracts.upkeep import Scopes
 from clawline_shared.errors import ClawlineError
 
 
@@ -39,6 +44,41 @@ class Leases:
             await self._bus.answer(subjects.lease(worker, "claim"), Claim, claim)
             await self._bus.answer(subjects.lease(worker, "renew"), Renewal, self._renew)
             await self._bus.answer(subjects.lease(worker, "settle"), Settlement, self._settle)
+            await self._bus.answer(subjects.lease(worker, "ended"), Scopes, self._ended)
+        await self._bus.client.subscribe(subjects.dead_letter("*"), cb=self._on_dead_letter)
+
+    async def watch_nodes(self) -> NoReturn:
+        """A job that waits for one worker node has no lease yet, and the node may be gone."""
+        silent: set[str] = set()
+        while True:
+            await asyncio.sleep(self._seconds / 2)
+            waiting = self._engine.store.queued_subjects()
+            answers = await asyncio.gather(*map(self._can_be_taken, waiting))
+            before, silent = silent, {s for s, yes in zip(waiting, answers, strict=True) if not yes}
+            for subject in silent & before:
+                with contextlib.suppress(CannotStoreError):
+                    for job in self._engine.store.queued_for(subject):
+                        self._engine.strand(job)
+
+    async def _can_be_taken(self, subject: str) -> bool:
+        *_, kind, node = subject.split(".")
+        # A run's folder and session are cleared away whenever its node comes back.
+        if node in (self._bus.node, subjects.ANY_NODE) or kind == "close":
+            return True
+        asked = subjects.alive(subjects.WORKER_OF[kind], node)
+        try:
+            await self._bus.ask(asked, Done(), Done, timeout=self._seconds / 2)
+        except ClawlineError:
+            return not self._bus.client.is_connected
+        return True
+
+    async def _on_dead_letter(self, message: Msg) -> None:
+        told = "No worker could take its job. Run one release on every node, and resume."
+        job = (message.headers or {}).get("job", "")
+        self._engine.strand(job, Failure(code="DEAD_LETTER", message=told))
+
+    async def _ended(self, asked: Scopes) -> Scopes:
+        return Scopes(runs=self._engine.ended(asked.runs))
 
     def close(self) -> None:
         for job in list(self._clocks):
@@ -86,4 +126,7 @@ class Leases:
     def _expire(self, job: str) -> None:
         self._stop(job)
         if self._bus.client.is_connected:
-            self._engine.expire(job)
+            try:
+                self._engine.expire(job)
+            except CannotStoreError:
+                self._restart(job)

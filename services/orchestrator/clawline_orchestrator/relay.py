@@ -31,6 +31,7 @@ class Relay:
     async def run(self) -> NoReturn:
         while True:
             self._reconnected.clear()
+            self._declared = {self._bus.node, subjects.ANY_NODE}
             try:
                 with cancellable():
                     await streams.declare(self._bus)
@@ -51,9 +52,13 @@ class Relay:
 
     async def _send_jobs(self, position: int) -> int:
         for job in self._store.queued_after(position):
+            if (node := job.subject.rpartition(".")[2]) not in self._declared:
+                with cancellable():
+                    await streams.declare_queues(self._bus, node, subjects.NODE_KINDS)
+                self._declared.add(node)
             # A resend under the old id would be dropped. The claim is what stops duplicates.
             unique = f"{job.id}-{secrets.token_hex(4)}"
-            await self._bus.store(job.subject, job.body.encode(), unique=unique)
+            await self._bus.store(job.subject, job.body.encode(), unique=unique, job=job.id)
             position = job.position
         return position
 

@@ -43,7 +43,7 @@ _REPAIR_SECONDS = 120
 _STOPPED_BY = {
     Ending.DEADLINE: "It ran past its deadline (CLAWLINE_RUN_SECONDS).",
     Ending.CONTEXT_FULL: "It filled the model's context.",
-    Ending.INTERRUPTED: "The Gateway restarted, or stopped it.",
+    Ending.INTERRUPTED: "Its Gateway or sandbox restarted, or stopped it.",
     Ending.BUDGET: "It used up its tokens (CLAWLINE_RUN_BUDGET).",
 }
 _TRUNCATED = Failure(

@@ -1,7 +1,9 @@
 """All the SQL. A state's records, events and jobs commit in one transaction."""
 
+import contextlib
 import hashlib
 import sqlite3
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -9,6 +11,8 @@ from typing import NamedTuple
 from clawline_orchestrator.records import Approval, Dispatch, Run, Task, Workflow
 from clawline_orchestrator.state import Child, State
 from clawline_shared.bus import subjects
+from clawline_shared.bus.connection import CANNOT_STORE
+from clawline_shared.contracts.core import Scope
 from clawline_shared.contracts.events import TYPE_PREFIX, Event
 from clawline_shared.contracts.jobs import Job
 from clawline_shared.errors import ClawlineError
@@ -47,17 +51,33 @@ class LoggedEvent(NamedTuple):
     seal: str
 
 
+class CannotStoreError(ClawlineError):
+    """Nothing of the transaction was kept, so it can be tried again."""
+
+    def __init__(self, cause: Exception) -> None:
+        told = f"control.db cannot be written ({cause}). Work goes on once its disk has room."
+        super().__init__(CANNOT_STORE, str(cause) if isinstance(cause, ClawlineError) else told)
+
+
 def chain(seal: str, body: str) -> str:
     return hashlib.sha256((seal + body).encode()).hexdigest()
 
 
 class Store:
-    """Methods that write do not commit. Their caller holds `with store.transaction:`."""
+    """Methods that write do not commit. Their caller holds `with store.writing():`."""
 
     def __init__(self, connection: sqlite3.Connection, settings: Settings) -> None:
-        self.transaction = connection
+        self._connection = connection
         self._execute = connection.execute
         self._settings = settings
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[None]:
+        try:
+            with self._connection:
+                yield
+        except sqlite3.OperationalError as error:
+            raise CannotStoreError(error) from None
 
     def load(self, workflow: str) -> State:
         (body,) = self._execute("SELECT body FROM workflow WHERE id = ?", [workflow]).fetchone()
@@ -148,7 +168,8 @@ class Store:
         self._execute("INSERT INTO command VALUES (?, ?)", (command, workflow))
 
     def events_after(self, position: int) -> list[LoggedEvent]:
-        query = "SELECT * FROM event WHERE position > ? ORDER BY position LIMIT 200"
+        query = """SELECT * FROM event WHERE position > ?
+            AND workflow NOT IN (SELECT workflow FROM pruned) ORDER BY position LIMIT 200"""
         return list(map(LoggedEvent._make, self._execute(query, [position])))
 
     def events_of(self, workflow: str) -> list[LoggedEvent]:
@@ -165,6 +186,18 @@ class Store:
         query = """SELECT position, id, subject, body FROM outbox
             WHERE position > ? AND status = 'QUEUED' ORDER BY position LIMIT 200"""
         return list(map(QueuedJob._make, self._execute(query, [position])))
+
+    def has_job(self, scope: Scope) -> bool:
+        query = "SELECT 1 FROM outbox WHERE id > ?1 AND id < ?1 || '~' AND status != 'REVOKED'"
+        return bool(self._execute(query, [f"{scope.workflow}-{scope.run}-"]).fetchone())
+
+    def queued_for(self, subject: str) -> list[str]:
+        query = "SELECT id FROM outbox WHERE subject = ? AND status = 'QUEUED'"
+        return [row[0] for row in self._execute(query, [subject])]
+
+    def queued_subjects(self) -> list[str]:
+        query = "SELECT DISTINCT subject FROM outbox WHERE status = 'QUEUED'"
+        return [row[0] for row in self._execute(query)]
 
     def claimed(self) -> list[str]:
         return [row[0] for row in self._execute("SELECT id FROM outbox WHERE status = 'CLAIMED'")]

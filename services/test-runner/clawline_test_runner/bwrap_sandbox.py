@@ -61,6 +61,9 @@ class BwrapSandbox:
     async def sweep(self) -> None:
         """Nothing can be left: a sandbox dies with its parent."""
 
+    async def remove_stopped(self) -> int:
+        return 0
+
     def close(self) -> None:
         """It holds nothing open."""
 

@@ -60,6 +60,9 @@ class Sandbox(Protocol):
     async def sweep(self) -> None:
         """Remove what a killed test-runner left running."""
 
+    async def remove_stopped(self) -> int:
+        """Remove, and count, what has ended and was left. Safe while commands run."""
+
     def close(self) -> None: ...
 
 

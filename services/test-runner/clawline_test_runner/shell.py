@@ -56,12 +56,21 @@ class Shell:
     async def close(self, closing: ShellClose) -> Done:
         """Returns once nothing runs under the ticket. Only then may the host read the folder."""
         self._file(closing.ticket).unlink(missing_ok=True)
+        self._file(closing.ticket).with_suffix(".agent").unlink(missing_ok=True)
         running: list[asyncio.Task[object]] = [*self._running.pop(closing.ticket, ())]
         running += filter(None, [self._agents.pop(closing.ticket, None)])
         for task in running:
             task.cancel()
         await asyncio.gather(*running, return_exceptions=True)
         return Done()
+
+    async def stop(self) -> None:
+        """End every command. Tickets stay valid for the next process."""
+        running: list[asyncio.Task[object]] = [*self._agents.values()]
+        running += [task for tasks in self._running.values() for task in tasks]
+        for task in running:
+            task.cancel()
+        await asyncio.gather(*running, return_exceptions=True)
 
     async def run(self, ticket: str, command: str) -> str:
         if "\0" in command or len(command.encode(errors="replace")) > _SCRIPT_LIMIT:
@@ -82,6 +91,10 @@ class Shell:
     async def run_agent(self, asked: AgentCommand) -> CommandStanding:
         if asked.ticket not in self._agents:
             self._grant(asked.ticket)
+            if (started := self._file(asked.ticket).with_suffix(".agent")).exists():
+                gone = CommandEnded(exit_code=137, timed_out=False, output="", interrupted=True)
+                return CommandStanding(ended=gone)
+            started.touch()
             self._agents[asked.ticket] = asyncio.create_task(self._run_agent(asked))
         agent = self._agents[asked.ticket]
         await asyncio.wait([agent], timeout=_REPLY_SECONDS)

@@ -2,6 +2,8 @@
 
 import asyncio
 import contextlib
+import logging
+import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator, Mapping
 from typing import Any, TypeVar
 
@@ -14,9 +16,9 @@ from pydantic import ValidationError
 
 from clawline_shared import VERSION
 from clawline_shared.blobs import Blobs
-from clawline_shared.bus.subjects import User, service_name
+from clawline_shared.bus.subjects import User, inbox_of, service_name
 from clawline_shared.contracts.core import Blob, Record
-from clawline_shared.credentials import read_credential
+from clawline_shared.credentials import node_password, read_credential
 from clawline_shared.errors import ClawlineError, explain
 from clawline_shared.logs import log
 from clawline_shared.settings import Settings
@@ -25,6 +27,9 @@ Question = TypeVar("Question", bound=Record)
 Reply = TypeVar("Reply", bound=Record)
 
 RETRY_SECONDS = 0.25
+# The code of a refusal that passes, and is no verdict on the request.
+CANNOT_STORE = "CANNOT_STORE"
+_PING_SECONDS = 10
 _SPILLED_HEADER = "Clawline-Blob"
 _SPILL_BYTES = 900_000
 
@@ -46,6 +51,11 @@ def cancellable() -> Iterator[None]:
             raise asyncio.CancelledError
 
 
+def _is_no_tls_noise(record: logging.LogRecord) -> bool:
+    """nats-py's switch to TLS makes asyncio warn, needlessly, at the end of each connection."""
+    return "eof_received" not in record.getMessage()
+
+
 class Bus:
     def __init__(self, settings: Settings, user: User) -> None:
         self.user = user
@@ -53,7 +63,7 @@ class Bus:
         self.client = Client()
         self.streams = self.client.jetstream()
         self.on_reconnect: list[Callable[[], None]] = []
-        self._settings = settings
+        self.settings = settings
         self._blobs = Blobs(settings.layout.blobs)
         self._service: Service | None = None
         self._background: set[asyncio.Task[None]] = set()
@@ -61,10 +71,13 @@ class Bus:
     async def open(self) -> None:
         """Connect, or fail at once with the cause. From then on, reconnect without limit."""
         refused: asyncio.Future[Exception] = asyncio.get_running_loop().create_future()
+        servers, failures = self.settings.bus_url.replace(",", " ").split(), list[Exception]()
 
         async def on_error(error: Exception) -> None:
             if not refused.done():
-                refused.set_result(error)
+                failures.append(error)
+                if len(failures) == len(servers):
+                    refused.set_result(error)
             elif self.client.is_connected:
                 log().warning("bus.error", user=self.user, error=str(error))
 
@@ -73,14 +86,20 @@ class Bus:
             for callback in self.on_reconnect:
                 callback()
 
-        password = read_credential(self._settings.layout.credential(self.user.password_file))
+        (login, password), authority = self._login(), self.settings.nats_ca
+        tls = None
+        if servers[0].startswith("tls:"):
+            logging.getLogger("asyncio").addFilter(_is_no_tls_noise)
+            tls = ssl.create_default_context(cafile=authority and self.settings.resolve(authority))
         connecting = asyncio.ensure_future(
             self.client.connect(
-                self._settings.bus_url,
-                user=self.user,
+                servers,
+                user=login,
                 password=password,
-                name=self.user,
-                inbox_prefix=self.user.inbox,
+                name=login,
+                inbox_prefix=inbox_of(login),
+                tls=tls,
+                ping_interval=_PING_SECONDS,
                 max_reconnect_attempts=-1,
                 reconnect_time_wait=RETRY_SECONDS,  # type: ignore[arg-type]
                 error_cb=on_error,
@@ -94,21 +113,38 @@ class Bus:
         connecting.cancel()
         await asyncio.wait([connecting])
         await self.client.close()
-        url = self._settings.bus_url
-        if "authorization" in str(refused.result()).lower():
-            raise ClawlineError(
-                "NATS_REFUSED",
-                f"NATS at {url} refused this home's password, so it serves another home. "
-                "Check CLAWLINE_HOME, or set another CLAWLINE_NATS_PORT.",
+        raise self._explain(refused.result())
+
+    def _login(self) -> tuple[str, str]:
+        if secret := self.settings.node_secret:
+            return self.user.on(self.node), node_password(secret.get_secret_value(), self.user)
+        return self.user, read_credential(self.settings.layout.credential(self.user.password_file))
+
+    def _explain(self, error: Exception) -> ClawlineError:
+        url = self.settings.bus_url
+        if isinstance(error, ssl.SSLError | nats.errors.SecureConnRequiredError):
+            cure = "Check CLAWLINE_NATS_CA, and that CLAWLINE_NATS_URL is tls://NAME as certified"
+            return ClawlineError("NATS_REFUSED", f"TLS with {url} failed ({error}). {cure}.")
+        if "authorization" not in str(error).lower():
+            return ClawlineError(
+                "NATS_DOWN", f"No NATS server at {url}. Start it with `clawline up`."
             )
-        raise ClawlineError("NATS_DOWN", f"No NATS server at {url}. Start it with `clawline up`.")
+        cause = (
+            "this home's password, so it serves another home. "
+            "Check CLAWLINE_HOME, or set another CLAWLINE_NATS_PORT"
+        )
+        if self.settings.is_worker_node:
+            cause = "this node. It runs only `clawline up`, as `clawline node add` has set it up"
+        return ClawlineError("NATS_REFUSED", f"NATS at {url} refused {cause}.")
 
     async def close(self) -> None:
         for task in self._background:
             task.cancel()
         await asyncio.gather(*self._background, return_exceptions=True)
-        with contextlib.suppress(OSError):  # The last flush fails if the server went first.
-            await self.client.close()
+        # The last flush fails if the server went first, and hangs if the network did.
+        with contextlib.suppress(OSError, TimeoutError):
+            async with asyncio.timeout(2):
+                await self.client.close()
 
     def in_background(self, work: Coroutine[Any, Any, None]) -> None:
         """Run it until it ends, or until the connection is closed."""
@@ -151,9 +187,14 @@ class Bus:
     async def insist(self, subject: str, question: Record, reply: type[Reply]) -> Reply:
         """Ask until someone answers. Only for questions that are safe to repeat."""
         while True:
-            with contextlib.suppress(NoAnswerError):
+            try:
                 return await self.ask(subject, question, reply, timeout=2)
-            await asyncio.sleep(RETRY_SECONDS)
+            except NoAnswerError:
+                await asyncio.sleep(RETRY_SECONDS)
+            except ClawlineError as error:
+                if error.code != CANNOT_STORE:
+                    raise
+                await asyncio.sleep(1)
 
     async def answer(
         self,

@@ -2,7 +2,7 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Iterable
 
 import nats.errors
 from nats.js.api import (
@@ -18,29 +18,38 @@ from clawline_shared.bus import subjects
 from clawline_shared.bus.connection import RETRY_SECONDS, Bus, cancellable
 from clawline_shared.contracts.events import Event
 
-ACK_WAIT_SECONDS = 6
+ACK_WAIT_SECONDS = 3
+_TRANSFER_SECONDS = 3600
 _POSITION_HEADER = "position"
 
 
 async def declare(bus: Bus) -> None:
     """Create what is missing. Workers may not create consumers, so theirs are made here too."""
+    replicas = 3 if bus.settings.nats_routes else 1
     for name, subject in subjects.STREAM_SUBJECTS.items():
         queue = name == subjects.WORK_STREAM
         retention = RetentionPolicy.WORK_QUEUE if queue else RetentionPolicy.LIMITS
-        stream = StreamConfig(name, subjects=[subject], retention=retention)
+        stream = StreamConfig(name, subjects=[subject], retention=retention, num_replicas=replicas)
         if any(name in read for read in subjects.STREAMS_READ_BY.values()):
             # NATS 2.9 cannot add `republish` to a stream later, or change it.
             stream.republish = RePublish(src=subject, dest=subjects.once_stored(subject))
             stream.allow_direct = True
         await bus.streams.add_stream(stream)
-    for kind in subjects.WORKER_OF:
-        for node in (bus.node, subjects.ANY_NODE):
-            config = ConsumerConfig(
-                durable_name=subjects.work_consumer(kind, node),
-                filter_subject=subjects.work(kind, node),
-                ack_wait=ACK_WAIT_SECONDS,
-            )
-            await bus.streams.add_consumer(subjects.WORK_STREAM, config)
+    await bus.streams.create_object_store(
+        subjects.TRANSFER_BUCKET, ttl=_TRANSFER_SECONDS, replicas=replicas
+    )
+    for node in (bus.node, subjects.ANY_NODE):
+        await declare_queues(bus, node, subjects.WORKER_OF)
+
+
+async def declare_queues(bus: Bus, node: str, kinds: Iterable[str]) -> None:
+    for kind in kinds:
+        config = ConsumerConfig(
+            durable_name=subjects.work_consumer(kind, node),
+            filter_subject=subjects.work(kind, node),
+            ack_wait=ACK_WAIT_SECONDS,
+        )
+        await bus.streams.add_consumer(subjects.WORK_STREAM, config)
 
 
 async def publish_event(bus: Bus, position: int, subject: str, event_id: str, body: str) -> None:

@@ -16,12 +16,20 @@ class User(StrEnum):
 
     @property
     def inbox(self) -> str:
-        # Never the shared `_INBOX`: whoever may read that reads everyone's replies.
-        return f"_INBOX_{self}"
+        return inbox_of(self)
+
+    def on(self, node: str) -> str:
+        """The login of this service on a worker node."""
+        return f"{self}_{node}"
 
     @property
     def password_file(self) -> str:
         return f"nats-{self}.password"
+
+
+def inbox_of(login: str) -> str:
+    # Never the shared `_INBOX`: whoever may read that reads everyone's replies.
+    return f"_INBOX_{login}"
 
 
 ANY_NODE = "any"
@@ -37,6 +45,8 @@ STREAM_SUBJECTS = {
     CONVERSATION_STREAM: "clawline.conversations.>",
     DEAD_STREAM: "clawline.dead.>",
 }
+
+TRANSFER_BUCKET = "CLAWLINE_TRANSFER"
 
 STREAMS_READ_BY = {
     User.MONITOR: (EVENT_STREAM, CONVERSATION_STREAM),
@@ -58,6 +68,11 @@ WORKER_OF = {
 }
 
 
+# All that a worker node does. The rest needs the user's repository or chat.
+NODE_KINDS = ("turn", "close", "ingest", "test")
+NODE_USERS = (User.AGENT_RUNNER, User.INGEST, User.TEST_RUNNER)
+
+
 def work(kind: str, node: str) -> str:
     return f"clawline.work.{kind}.{node}"
 
@@ -67,7 +82,7 @@ def work_consumer(kind: str, node: str) -> str:
 
 
 def lease(worker: str, verb: str) -> str:
-    """`claim`, `renew` or `settle`. The subject proves which service speaks."""
+    """`claim`, `renew`, `settle` or `ended`. The subject proves which service speaks."""
     return f"clawline.lease.{worker}.{verb}"
 
 
@@ -82,6 +97,19 @@ def manager(name: str) -> str:
 
 def shell(node: str, verb: str) -> str:
     return f"clawline.shell.{node}.{verb}"
+
+
+def alive(worker: str, node: str) -> str:
+    return f"clawline.alive.{worker}.{node}"
+
+
+def transfer(verb: str) -> str:
+    """`fetch` or `send`, asked by a worker node of the home node."""
+    return f"clawline.transfer.{verb}"
+
+
+def tidy(worker: str, node: str) -> str:
+    return f"clawline.tidy.{worker}.{node}"
 
 
 def commit_check(node: str) -> str:
@@ -133,7 +161,7 @@ class Permissions:
     subscribe: list[str]
 
 
-def permissions(user: User, node: str) -> Permissions:
+def permissions(user: User, node: str, *, at_home: bool = True) -> Permissions:
     """Beside these, a user may reply to a request that it received."""
     publish, subscribe = {
         User.ORCHESTRATOR: (
@@ -143,19 +171,21 @@ def permissions(user: User, node: str) -> Permissions:
                 event("*", ">"),
                 commit_check("*"),
                 work_so_far("*", "*"),
+                alive("*", "*"),
+                tidy("*", "*"),
                 HARNESS,
             ],
-            [command("*"), manager("*"), lease("*", "*")],
+            [command("*"), manager("*"), lease("*", "*"), dead_letter("*")],
         ),
         User.AGENT_RUNNER: (
             [
                 shell(node, "*"),
-                manager("*"),
+                *[manager("*")] * at_home,
                 conversation("*", "*", "*"),
                 PULSES,
                 direct_get(CONVERSATION_STREAM),
             ],
-            [commit_check(node), work_so_far(node, "*")],
+            [commit_check(node), work_so_far(node, "*"), *[transfer("*")] * at_home],
         ),
         User.TEST_RUNNER: ([], [shell(node, "*")]),
         User.PROBE: ([], [HARNESS]),
@@ -167,6 +197,7 @@ def permissions(user: User, node: str) -> Permissions:
                 command("*"),
                 "$SRV.>",
                 direct_get(CONVERSATION_STREAM),
+                alive("*", "*"),
                 f"$JS.API.STREAM.INFO.{DEAD_STREAM}",
                 f"$JS.API.CONSUMER.*.{EVENT_STREAM}",
                 f"$JS.API.CONSUMER.*.{EVENT_STREAM}.>",
@@ -179,15 +210,22 @@ def permissions(user: User, node: str) -> Permissions:
         f"{WORK_STREAM}.{work_consumer(kind, target)}"
         for kind, worker in WORKER_OF.items()
         for target in (node, ANY_NODE)
-        if worker is user
+        if worker is user and (at_home or kind in NODE_KINDS)
     ]
     for consumer in consumers:
         publish += [f"$JS.API.CONSUMER.MSG.NEXT.{consumer}", f"$JS.ACK.{consumer}.>"]
     if consumers:
         publish += [lease(user, "*"), dead_letter(user)]
+        subscribe += [alive(user, node), tidy(user, node)]
+    if user is User.AGENT_RUNNER or not at_home:
+        stream = f"OBJ_{TRANSFER_BUCKET}"
+        publish += [transfer("*"), f"$O.{TRANSFER_BUCKET}.>", f"$JS.FC.{stream}.>"]
+        for verb in ("STREAM.INFO", "STREAM.MSG.GET", "STREAM.PURGE", "DIRECT.GET", "CONSUMER.*"):
+            publish += [f"$JS.API.{verb}.{stream}", f"$JS.API.{verb}.{stream}.>"]
     for stream in STREAMS_READ_BY.get(user, ()):
         publish.append(direct_get(stream))
         subscribe.append(STREAM_SUBJECTS[stream])
     if user not in (User.CLI, User.READER):
         subscribe.append("$SRV.>")
-    return Permissions(publish, [*subscribe, f"{user.inbox}.>"])
+    inbox = inbox_of(user if at_home else user.on(node))
+    return Permissions(publish, [*subscribe, f"{inbox}.>"])

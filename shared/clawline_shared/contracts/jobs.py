@@ -307,6 +307,8 @@ class CommandEnded(Record):
     exit_code: int
     timed_out: bool
     output: str
+    # The test-runner restarted, which ended the program.
+    interrupted: bool = False
 
 
 class CommandStanding(Record):

@@ -112,6 +112,13 @@ class Archive:
         with self._connection:
             self._execute("UPDATE record SET sequence = NULL WHERE position > ?", [position])
 
+    def forget_runs_before(self, time: datetime) -> int:
+        """Chats with the Manager are kept."""
+        query = """DELETE FROM record WHERE origin NOT LIKE 'chat-%'
+            AND json_extract(body, '$.time') < ?"""
+        with self._connection:
+            return self._execute(query, [time.isoformat()]).rowcount
+
     def _keep(self, origin: str, subject: str, body: str) -> bool:
         query = "INSERT OR IGNORE INTO record (origin, subject, body) VALUES (?, ?, ?)"
         return self._execute(query, (origin, subject, body)).rowcount == 1

@@ -6,7 +6,7 @@ import hashlib
 import sqlite3
 import time
 from collections.abc import Iterator
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import NoReturn
 
 import nats.errors
@@ -50,6 +50,10 @@ class Recorder:
 
     def close(self) -> None:
         self._archive.close()
+
+    def forget_old_runs(self) -> int:
+        kept = timedelta(days=self._settings.keep_days)
+        return self._archive.forget_runs_before(datetime.now(UTC) - kept)
 
     def note_turn(self, job: Job, turn: Turn, agent: Agent) -> None:
         """Open the run's session with a summary of its task."""

@@ -24,6 +24,8 @@ class Waker:
 
     async def wake(self, lease: Lease, work: Wake) -> Explained:
         """A Gateway that is away is tried again. A turn that it took is never repeated."""
+        if lease.adopted:
+            raise ClawlineError("MANAGER_DOWN", "The Manager may have had this notice already.")
         try:
             async with asyncio.timeout(lease.seconds_left):
                 reply = await self._ask(lease, work)

@@ -41,6 +41,8 @@ def ending_of(response: Frame, meta: Frame) -> tuple[Ending, str]:
     text = error.get("message", "") if response["ok"] else error_text(response)
     if _CONTEXT_FULL.search(f"{error.get('kind')} {text}"):
         return Ending.CONTEXT_FULL, ""
+    if "keyed user is outside the current turn" in text:
+        return Ending.INTERRUPTED, ""  # It ended so long ago that the Gateway has forgotten how.
     if not response["ok"]:
         if (response.get("error") or {}).get("code") == "UNAVAILABLE":
             return Ending.UNAVAILABLE, provider_failure(text)

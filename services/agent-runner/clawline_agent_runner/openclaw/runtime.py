@@ -55,8 +55,13 @@ class OpenClawRuntime:
     async def drive(self, prompt: Prompt) -> Reply:
         session, lease = prompt.turn.session, prompt.lease
         gateway = await self.gateway_for(prompt.agent)
-        if not prompt.turn.repair:
-            await self.open_session(prompt.agent, session, prompt.folder.path)
+        if prompt.begun_in is None:
+            if not prompt.turn.repair:
+                await self.open_session(prompt.agent, session, prompt.folder.path)
+            prompt.on_start(gateway.boot_id)
+        elif prompt.begun_in != gateway.boot_id:
+            await self.retire(session)
+            return Reply(Ending.INTERRUPTED)
         ticket = f"Your ticket for {SHELL_TOOL}: {prompt.ticket}"
         reply = await sessions.take_turn(
             gateway,
@@ -65,6 +70,7 @@ class OpenClawRuntime:
             key=lease.job.id,
             seconds=lease.seconds_left,
             on_usage=lease.spend,
+            left_running=lease.leaving.is_set,
             promptMode="minimal",
         )
         if reply.ending is Ending.INTERRUPTED:

@@ -31,6 +31,7 @@ async def take_turn(
     key: str,
     seconds: float,
     on_usage: Callable[[Usage], None] = lambda usage: None,
+    left_running: Callable[[], bool] = lambda: False,
     **options: object,
 ) -> Reply:
     """`message` must not start with a user's text, which could be a command such as /reset."""
@@ -49,7 +50,8 @@ async def take_turn(
             response = await _dispatch(gateway, params)
     except asyncio.CancelledError:
         with contextlib.suppress(ClawlineError):
-            await gateway.call("sessions.abort", key=session, runId=key)
+            if not left_running():
+                await gateway.call("sessions.abort", key=session, runId=key)
         raise
     finally:
         with contextlib.suppress(ClawlineError):

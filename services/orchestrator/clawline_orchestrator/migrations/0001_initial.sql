@@ -73,3 +73,6 @@ CREATE TABLE outbox (
     deadline REAL,
     sends    INTEGER NOT NULL DEFAULT 1
 );
+
+-- Workflows whose logs, briefs and public events have passed their retention.
+CREATE TABLE pruned (workflow TEXT PRIMARY KEY REFERENCES workflow (id)) WITHOUT ROWID;
