@@ -13,7 +13,7 @@ x-confined: &confined
 
 x-health: &health
   test: [CMD-SHELL, '[ -n "$$(find /tmp/heartbeat -newermt "1 minute ago")" ]']
-  interval: 3s
+  interval: 5s
   start_period: 3m
 
 x-settings: &settings
@@ -100,7 +100,7 @@ services:
   loopback:
     <<: *clawline
     entrypoint: [sleep, infinity]
-    healthcheck: {<<: *health, test: [CMD, "true"], interval: 3s}
+    healthcheck: {<<: *health, test: [CMD, "true"]}
     depends_on:
       init: {condition: service_completed_successfully}
 

@@ -48,6 +48,10 @@ class Workers:
             self.deliveries.put_nowait(workflow)
         return self.pretend.result(lease.job)
 
+    def forget(self):
+        self.pretend.assignments.clear()
+        self.pretend.faults.clear()
+
     def stage(self, scope, step):
         folder = self.settings.layout.worktree(*scope.parts) / ".agent-raw"
         folder.mkdir(parents=True)
@@ -56,7 +60,7 @@ class Workers:
             (folder / "tasks.jsonl").write_text(json.dumps(step["plan"][0]))
 
 
-async def run_workflows(settings, batches, at_once):
+async def run_workflows(settings, batches, at_once, after_batch=lambda: None):
     """The hand-offs in seconds, and the phase transitions a second."""
     initialise(settings)
     workers = Workers(settings)
@@ -78,6 +82,8 @@ async def run_workflows(settings, batches, at_once):
                 await client.ask("submit", new_command(Submit, request="Go", repo="/r"), Status)
             for _ in range(at_once):
                 await workers.deliveries.get()
+            workers.forget()
+            after_batch()
         seconds = time.perf_counter() - started
         for task in serving:
             task.cancel()

@@ -19,9 +19,8 @@ from tests.chaos.proxy import Proxy
 from tests.chaos.stories import STORIES
 from tests.support.components import free_port
 from tests.support.repositories import make_repository
-from tests.support.stack import SCRIPTED_AGENTS, Stack
+from tests.support.stack import SCRIPTED_AGENTS, SERVICES, Stack
 
-SERVICES = ["nats", "orchestrator", "ingest", "test-runner", "agent-runner"]
 _AT_ONCE = 6
 _STUCK_SECONDS = 300
 

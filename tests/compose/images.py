@@ -44,6 +44,10 @@ def stand_ins(base, clone):
     # The official Node is one file. Another build's libraries go into the image that runs it.
     own = [path for path in _libraries(node) if not path.startswith(("/lib", "/usr/lib"))]
     python = {f"/usr/local/lib/{Path(path).name}": path for path in own}
+    # It also looks for OpenSSL's settings where it was installed, which may be under /root.
+    (passable := clone.parent / "root").mkdir(exist_ok=True)
+    passable.chmod(0o755)
+    python["/"] = passable
     return {
         "STACK_NATS_IMAGE": servers,
         "STACK_NGINX_IMAGE": servers,

@@ -8,7 +8,7 @@ from tests.support.agent.puppet import DOUBLE
 from tests.support.components import free_port
 from tests.support.network import HOME_ADDRESS, certificate, machines
 from tests.support.repositories import commit_files, git, make_repository
-from tests.support.stack import DELIVERED, PAUSE, SCRIPTED_AGENTS, Stack, eventually
+from tests.support.stack import DELIVERED, PAUSE, SCRIPTED_AGENTS, Stack, eventually, joining
 
 ONLY_COORDINATES = {"CLAWLINE_AGENT_SLOTS": 0, "CLAWLINE_TEST_SLOTS": 0}
 
@@ -17,10 +17,6 @@ def printed(stack, *arguments):
     done = stack.cli(*arguments, "--json")
     assert done.stdout, done.stderr
     return json.loads(done.stdout)
-
-
-def joining(home, name):
-    return dict(line.split("=") for line in home.cli("node", "add", name).stdout.split())
 
 
 def test_two_nodes_share_a_workflow_that_is_delivered_after_one_is_cut_off(tmp_path):

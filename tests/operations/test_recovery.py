@@ -10,9 +10,7 @@ from clawline_shared.bus import subjects
 from clawline_shared.bus.connection import connect
 from tests.support.agent.puppet import DOUBLE
 from tests.support.repositories import git
-from tests.support.stack import DELIVERED, SCRIPTED_AGENTS, Stack, eventually, paused
-
-SERVICES = ["nats", "orchestrator", "ingest", "test-runner", "agent-runner"]
+from tests.support.stack import DELIVERED, SCRIPTED_AGENTS, SERVICES, Stack, eventually, paused
 
 
 @pytest.fixture(scope="module")

@@ -19,6 +19,7 @@ from tests.support.agent.puppet import DOUBLE
 from tests.support.components import free_port, program
 
 DELIVERED = "READY_FOR_OPERATIONS_HANDOFF"
+SERVICES = ["nats", "orchestrator", "ingest", "test-runner", "agent-runner"]
 PAUSE = "touch started; until [ -e go ]; do sleep 0.05; done; rm started go"
 SCRIPTED_AGENTS = {
     "CLAWLINE_AGENT_RUNTIME": "command",
@@ -43,6 +44,11 @@ def paused(stack, repo):
     folder = stack.layout.root / "worktrees" / status.workflow_id / "t3/r3/repo"
     eventually((folder / "started").exists)
     return status, folder
+
+
+def joining(home, name):
+    """The settings of a new worker node."""
+    return dict(line.split("=") for line in home.cli("node", "add", name).stdout.split())
 
 
 def clean_environment():
