@@ -54,7 +54,7 @@ services:
   init:
     <<: [*confined, *with-env-file]
     image: ${COMPOSE_PROJECT_NAME}-services
-    pull_policy: build
+    pull_policy: never
     build:
       context: .
       dockerfile: deploy/compose/Dockerfile
