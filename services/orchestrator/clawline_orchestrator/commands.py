@@ -29,8 +29,8 @@ from clawline_shared.contracts.jobs import (
     Changes,
     CommitCheck,
     CommitFaults,
-    Exported,
     Done,
+    Exported,
 )
 from clawline_shared.contracts.report import Report
 from clawline_shared.errors import ClawlineError
