@@ -78,6 +78,7 @@ services:
     image: ${STACK_NATS_IMAGE:-nats:2-alpine}
     entrypoint: [nats-server, --config, /clawline/runtime/nats/nats-server.conf, --http_port, "8222"]
     command: []
+    stop_signal: SIGINT # On SIGTERM it stops as cleanly, but exits with 1.
     volumes: [nats:/clawline/runtime/nats]
     healthcheck:
       <<: *health

@@ -8,7 +8,16 @@ import io
 import json
 import sys
 
-PARTS = ["commands", "orchestration", "ingest", "agents", "probe", "monitor", "operations", "repositories"]
+PARTS = [
+    "commands",
+    "orchestration",
+    "ingest",
+    "agents",
+    "probe",
+    "monitor",
+    "operations",
+    "repositories",
+]
 
 parser = argparse.ArgumentParser(prog="scripts/bench")
 parser.add_argument("parts", nargs="*", metavar="PART", help=f"any of {', '.join(PARTS)}")
