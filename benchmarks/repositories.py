@@ -35,7 +35,7 @@ def large_repository(path, count):
     return repo
 
 
-async def prepare(stack, records, place):
+async def prepare(stack, workbench, records, place):
     """All that comes before an agent's first word: the tree, the brief and the dependencies."""
     repository, pinned = records.workflow["repository"], Pinned(**records.tasks[0]["result"])
     environment = Environment(project=pinned.project, setup_commit=pinned.commit)
@@ -54,7 +54,7 @@ async def prepare(stack, records, place):
     await folder.create(pinned.commit, pinned.project)
     tree = time.perf_counter() - started
     await write_brief(folder, Blobs(stack.layout.blobs), turn)
-    bench = await Workbench(stack.settings, BwrapSandbox()).bench(repository, environment)
+    bench = await workbench.bench(repository, environment)
     bench.lend_built_files(folder.path / "repo")
     await folder.note_lent_files()
     return tree, time.perf_counter() - started
@@ -62,14 +62,15 @@ async def prepare(stack, records, place):
 
 def folder_rows(stack, records, repo, root, times):
     """In turns, each into a new folder and after a sync, so that neither pays for the other."""
-    samples = []
+    samples, workbench = [], Workbench(stack.settings, BwrapSandbox())
     for number in range(times):
         os.sync()
         started = time.perf_counter()
         git(repo, "worktree", "add", "-q", "--detach", root / f"worktree{number}")
         peer = time.perf_counter() - started
         os.sync()
-        samples.append((peer, *asyncio.run(prepare(stack, records, root / f"folder{number}"))))
+        ours = asyncio.run(prepare(stack, workbench, records, root / f"folder{number}"))
+        samples.append((peer, *ours))
     peer, tree, whole = map(statistics.median, zip(*samples, strict=True))
     return [
         Row("`git worktree add`", peer, "s"),

@@ -121,6 +121,10 @@ class Mirror:
         rows = (row.partition("\t") for row in listing.split("\0") if row)
         return [Entry(path, facts[:6], facts.rpartition(" ")[2]) for facts, _, path in rows]
 
+    async def paths(self, commit: str) -> list[str]:
+        listing = await self.git("ls-tree", "-r", "-z", "--name-only", commit)
+        return os.fsdecode(listing).split("\0")[:-1]
+
     async def read(self, commit: str, path: str) -> bytes | None:
         try:
             return await self.git("cat-file", "blob", f"{commit}:{path}")

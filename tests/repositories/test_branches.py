@@ -7,6 +7,7 @@ import pty
 import shlex
 import subprocess
 import sys
+import urllib.request
 
 import pytest
 
@@ -25,6 +26,7 @@ from tests.support.repositories import (
     subjects,
 )
 from tests.support.rules import BLOCKER, DELIVERED, UNDECIDED, first, review, rework
+from tests.support.stack import eventually
 
 POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'a' * 64}\nsize 5\n"
 ON_FEEDBACK = {
@@ -208,6 +210,23 @@ def test_a_round_does_not_excuse_a_test_that_the_person_broke(stack, repo):
     assert "test_add" in stack.briefs(two, "developer")[1]
     assert changed_files(two) == ["NOTES", "calc.py"]
     assert own in git(repo, "rev-list", two.branch)
+
+
+def test_a_round_keeps_approved_dependencies_and_the_monitor_follows_it(stack, repo):
+    git(repo, "rm", "-q", "clawline.toml")
+    commit_files(repo, {"conftest.py": "", "requirements.txt": ""})
+    needs_six = first(f"echo six > requirements.txt; echo 'import six' >> calc.py; {DOUBLE}")
+    with_six = ON_FEEDBACK | {"run": "python3 -c 'import six' && touch NOTES"}
+    one = stack.decide(stack.run(repo, with_six, needs_six), "approve")
+    two = revise(stack, one, "Second")
+    assert (two.outcome, two.branch) == (DELIVERED, one.branch), two.reason
+
+    def on_the_page():
+        address = f"{stack.settings.monitor_url}api/workflows/{two.workflow_id}"
+        with urllib.request.urlopen(address) as reply:
+            return DELIVERED in (text := reply.read().decode()) and text
+
+    assert f"Keep the design of {one.workflow_id}" in eventually(on_the_page)
 
 
 def test_a_stopped_workflow_shows_its_evidence_and_exports_its_work(stack, repo):

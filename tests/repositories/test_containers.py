@@ -152,3 +152,12 @@ def test_a_node_project_with_postgresql(docked, tmp_path, engine, image):
     finally:
         built.remove(force=True)
     assert (status.tests["passed"], status.tests["failed"]) == (1, 0)
+
+
+def test_an_image_that_cannot_be_had_is_named_with_its_key(docked, repo):
+    # The engine refuses this name itself, and asks no registry.
+    register(docked, repo, 'services.db.image = "postgres::17"')
+    found = check(docked, repo)
+    assert found["code"] == "IMAGE_MISSING"
+    assert "postgres::17 cannot be pulled" in found["message"]
+    assert "`services.db.image`" in found["message"]

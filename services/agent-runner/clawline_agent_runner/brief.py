@@ -46,7 +46,7 @@ async def write_brief(folder: RunFolder, blobs: Blobs, turn: Turn) -> str:
         room -= len(text)
         parts.append(f"{heading}\n{fenced(text or '(empty)')}")
 
-    paths = [entry.path for entry in await mirror.entries(assignment.commit)]
+    paths = await mirror.paths(assignment.commit)
     about = " ".join([assignment.instructions, *(section.text or "" for section in sections[:1])])
     files = await asyncio.to_thread(repository_map, paths, about, _MAP_LIMIT)
     project = turn.environment.project

@@ -63,7 +63,7 @@ def _upwards(directory: str) -> list[str]:
 
 
 async def read_tree(mirror: Mirror, commit: str, directory: str) -> Tree:
-    everything = {entry.path for entry in await mirror.entries(commit)}
+    everything = set(await mirror.paths(commit))
     prefix = posixpath.join(directory, "")
     wanted = {posixpath.join(folder, name) for folder in _upwards(directory) for name in _READ}
     return Tree(

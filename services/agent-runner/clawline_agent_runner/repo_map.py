@@ -9,13 +9,12 @@ _WORD = re.compile(r"[A-Z]?[a-z]{3,}|[A-Z]{3,}(?![a-z])")
 
 def repository_map(paths: list[str], task: str, limit: int) -> str:
     """Every file if they fit. Otherwise the folders, and the files named most like the task."""
-    if len(whole := _by_folder(paths)) <= limit:
+    if len(paths) <= limit and len(whole := _by_folder(paths)) <= limit:
         return whole
-    sizes = Counter(
-        "/".join(parts[:depth]) + "/"
-        for parts in (path.split("/")[:-1] for path in paths)
-        for depth in range(1, min(len(parts), 3) + 1)
-    )
+    sizes: Counter[str] = Counter()
+    for folder, count in Counter(path.rpartition("/")[0] for path in paths).items():
+        parts = folder.split("/")[:3] if folder else []
+        sizes.update({"/".join(parts[: depth + 1]) + "/": count for depth in range(len(parts))})
     shallow_first = sorted(sizes, key=lambda folder: (folder.count("/"), -sizes[folder]))
     folders = _fitting([f"{folder} ({sizes[folder]})" for folder in shallow_first], limit // 3)
     top = _fitting([path for path in paths if "/" not in path], limit // 8)
@@ -41,7 +40,10 @@ def _by_folder(paths: list[str]) -> str:
 def _most_related(paths: list[str], task: str) -> list[str]:
     """A word that few paths share with the task says more than one that many do."""
     wanted = _words(task)
-    shared = {path: words for path in paths if (words := _words(path) & wanted)}
+    # Few paths hold any of the words, and looking for them is much cheaper than splitting each.
+    holds_one = re.compile("|".join(wanted) or "$^").search
+    likely = (path for path in paths if holds_one(path.lower()))
+    shared = {path: words for path in likely if (words := _words(path) & wanted)}
     frequency = Counter(word for words in shared.values() for word in words)
     weight = {word: math.log(len(paths) / count) for word, count in frequency.items()}
     return sorted(shared, key=lambda path: (-sum(map(weight.__getitem__, shared[path])), len(path)))

@@ -112,7 +112,7 @@ class Repositories:
 
     async def cite(self, lease: Lease, work: Cite) -> Cited:
         mirror = self._mirror(lease.job.repository)
-        paths = {entry.path for entry in await mirror.entries(work.commit)}
+        paths = set(await mirror.paths(work.commit))
         found = []
         for seen_at, citation in work.citations:
             # Agents see the repository as `repo/`, and often say so.

@@ -124,19 +124,18 @@ class DockerSandbox:
 
     def _image_id(self, image: str, service: str | None = None) -> str:
         try:
+            with contextlib.suppress(docker.errors.ImageNotFound):
+                return str(self._api.inspect_image(image)["Id"])
+            self._api.pull(image)
             return str(self._api.inspect_image(image)["Id"])
-        except docker.errors.ImageNotFound:
-            try:
-                self._api.pull(image)
-            except docker.errors.APIError as error:
-                key = f"services.{service}.image" if service else "image"
-                raise UnavailableError(
-                    f"The image {image} cannot be pulled ({one_line(str(error.explanation))}). "
-                    f"Pull it yourself, or set `{key}` in the repository's settings"
-                    + ("." if service else ", or CLAWLINE_SANDBOX_IMAGE."),
-                    "IMAGE_MISSING",
-                ) from None
-        return str(self._api.inspect_image(image)["Id"])
+        except (docker.errors.APIError, docker.errors.InvalidRepository) as error:
+            cause = one_line(str(getattr(error, "explanation", error)))
+            key = f"services.{service}.image" if service else "image"
+            raise UnavailableError(
+                f"The image {image} cannot be pulled ({cause}). Pull it yourself, or set `{key}` "
+                f"in the repository's settings{'' if service else ', or CLAWLINE_SANDBOX_IMAGE'}.",
+                "IMAGE_MISSING",
+            ) from None
 
     def _confinement(self, limits: Limits) -> dict[str, Any]:
         """What holds for every container."""

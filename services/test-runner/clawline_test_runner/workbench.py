@@ -40,6 +40,7 @@ _PRELUDE = f"""export PATH="{DEPENDENCIES}/venv/bin:{DEPENDENCIES}/bin:$PATH"
 # In a cache: what set-up left in the repository's own tree.
 _BUILT = "built-in-tree"
 _BUILT_FILE_LIMIT = 512 * 1024 * 1024
+_KEYS_REMEMBERED = 256
 _SETUP_INPUTS = {"setup", "python", "toolchain", "directory", "variables", "tags", "submodules"}
 
 
@@ -138,6 +139,7 @@ class Workbench:
         self._sandbox = sandbox
         self._scratch = settings.layout.sandbox / "scratch"
         self._setting_up: dict[Path, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._keys: dict[tuple[str, str], str] = {}
 
     async def sweep(self) -> None:
         """Clear away what a killed test-runner left behind."""
@@ -168,14 +170,7 @@ class Workbench:
         programs = await self._sandbox.identity(bench.image)
         if not project.setup:
             return bench
-        files = [
-            entry
-            for entry in await mirror.entries(environment.setup_commit)
-            if declares_dependencies(entry.path, project.setup, project.directory)
-        ]
-        inputs = project.model_dump(include=_SETUP_INPUTS)
-        key = hashlib.sha256(repr((repository, programs, inputs, files)).encode())
-        cache = settings.layout.sandbox / "dependencies" / key.hexdigest()[:32]
+        cache = await self._cache_of(bench, environment.setup_commit, programs)
         async with self._setting_up[cache]:
             if not cache.exists():
                 async with self.export(bench, environment.setup_commit) as folder:
@@ -183,6 +178,22 @@ class Workbench:
                     cache.parent.mkdir(parents=True, exist_ok=True)
                     installed.rename(cache)
         return replace(bench, dependencies=Mount(cache, DEPENDENCIES))
+
+    async def _cache_of(self, bench: Bench, commit: str, programs: str) -> Path:
+        """Remembered, or each shell command would read the whole tree's list of files."""
+        project = bench.project
+        inputs = repr((bench.mirror.path.name, programs, project.model_dump(include=_SETUP_INPUTS)))
+        if not (key := self._keys.pop((inputs, commit), None)):
+            files = [
+                entry
+                for entry in await bench.mirror.entries(commit)
+                if declares_dependencies(entry.path, project.setup, project.directory)
+            ]
+            key = hashlib.sha256(repr((inputs, files)).encode()).hexdigest()[:32]
+        self._keys[inputs, commit] = key
+        if len(self._keys) > _KEYS_REMEMBERED:
+            del self._keys[next(iter(self._keys))]
+        return self._settings.layout.sandbox / "dependencies" / key
 
     async def _set_up(self, bench: Bench, folder: Path) -> Path:
         project, repo, installed = bench.project, folder / REPO, folder / "dependencies"
