@@ -51,10 +51,11 @@ def registration_of(settings: Settings, root: Path, folder: str) -> Registration
     holding = [each for each in own if Path(folder).is_relative_to(each.directory)]
     if holding:
         return max(holding, key=lambda each: len(each.directory))
-    if len(own) > 1:
-        folders = ", ".join(str(root / each.directory) for each in own)
+    below = [each for each in own if Path(each.directory).is_relative_to(folder)]
+    if len(below) > 1:
+        folders = ", ".join(str(root / each.directory) for each in below)
         raise ClawlineError("WHICH_PROJECT", f"{root} holds several projects. Name one: {folders}.")
-    return own[0] if own else None
+    return below[0] if below else None
 
 
 def register(settings: Settings, root: Path, directory: str = "", name: str | None = None) -> Path:

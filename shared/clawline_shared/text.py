@@ -38,4 +38,4 @@ def listed(items: list[str], limit: int = 10) -> str:
 
 def last_lines(text: str, count: int = 15) -> str:
     lines = [line for line in printable(text[-20_000:]).splitlines() if line.strip()]
-    return "\n".join(one_line(line, 300) for line in lines[-count:]) or "(none)"
+    return "\n".join(line.rstrip()[:300] for line in lines[-count:]) or "(none)"

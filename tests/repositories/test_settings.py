@@ -1,5 +1,6 @@
 """`repo add` and `repo check`, and what a repository's settings do."""
 
+import json
 import subprocess
 
 import pytest
@@ -89,9 +90,16 @@ def test_a_bad_key_is_named(text, cause):
 
 def test_a_monorepos_projects_have_their_own_directory_variables_and_gates(stack, tmp_path):
     files = {f"api/{name}": text for name, text in CALCULATOR.items()}
-    files |= {"api/setup.py": "", "web/package.json": "{}", "clawline.toml": "variables.A = 1"}
+    files |= {
+        "api/go.mod": "",
+        "api/vendor/modules.txt": "",
+        "web/package.json": "{}",
+        "clawline.toml": "variables.A = 1",
+    }
     repo = make_repository(tmp_path / "mono", files | {"api/lint.sh": "! grep -n TODO calc.py"})
     register(stack, repo / "web", "test = 'false'")
+    own = stack.cli("repo", "check", repo / "api/tests", "--test-command", "true", "--json").stdout
+    assert json.loads(own)["project"]["directory"] == "api"
     settings = """setup = ""
         test = 'test $A$B = 1true && python3 run_tests.py'
         variables.B = true

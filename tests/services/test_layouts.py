@@ -134,3 +134,9 @@ def test_what_the_tests_need_is_found_wherever_it_is_declared(files, installed):
 def test_a_malformed_pyproject_is_named(text):
     with pytest.raises(ClawlineError, match=r"pyproject\.toml is not valid"):
         python_setup({"pyproject.toml"}, {"pyproject.toml": text})
+
+
+def test_a_project_with_gates_gets_its_linters_too():
+    files = {"pyproject.toml": b'dependency-groups = {test = ["a"], dev = ["b"], docs = ["c"]}'}
+    assert python_setup(set(files), files).endswith("pytest a")
+    assert python_setup(set(files), files, checks=True).endswith("pytest a b")

@@ -74,7 +74,7 @@ async def read_tree(mirror: Mirror, commit: str, directory: str) -> Tree:
     )
 
 
-def recognise(tree: Tree, test: str | None) -> Layout | None:
+def recognise(tree: Tree, test: str | None, *, checks: bool) -> Layout | None:
     """A given test command picks among the layouts of a project that has several."""
     if test:
         for tools, layout_of in _BY_TOOL.items():
@@ -82,26 +82,28 @@ def recognise(tree: Tree, test: str | None) -> Layout | None:
                 return layout
         if PYTHON_TOOL.search(test):
             return (
-                _python(tree) if "pytest" in test or python_setup.is_packaged(tree.paths) else None
+                _python(tree, checks)
+                if "pytest" in test or python_setup.is_packaged(tree.paths)
+                else None
             )
     if layout := _go(tree) or _rust(tree) or _maven(tree):
         return layout
     packaged = python_setup.is_packaged(tree.paths)
     python_tests = any(path.endswith(".py") and is_test(path) for path in tree.paths)
     if packaged and python_tests:
-        return _python(tree)
+        return _python(tree, checks)
     node = _node(tree)
     if (node and node.test) or not (packaged or (python_tests and not test)):
         return node
-    return _python(tree)
+    return _python(tree, checks)
 
 
-def _python(tree: Tree) -> Layout:
+def _python(tree: Tree, checks: bool) -> Layout:
     manifests = {name: tree.read(name) for name in python_setup.MANIFESTS if name in tree.paths}
     lock = "poetry.lock" if "poetry.lock" in tree.paths else None
     if "pyproject.toml" in tree.paths and tree.above("uv.lock") in (tree.directory, _uv_root(tree)):
         lock = "uv.lock"
-    setup = python_setup.python_setup(tree.paths, manifests, lock)
+    setup = python_setup.python_setup(tree.paths, manifests, lock, checks=checks)
     return Layout("python", setup, "python -m pytest")
 
 

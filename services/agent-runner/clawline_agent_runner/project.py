@@ -1,12 +1,13 @@
 """How a repository is set up and tested: from its settings, and else from its layout."""
 
+from dataclasses import replace
 from typing import Any
 
 from clawline_agent_runner.layouts import PYTHON_TOOL, Layout, read_tree, recognise
 from clawline_shared.contracts.evidence import Limits, Project
 from clawline_shared.errors import ClawlineError
 from clawline_shared.git import Mirror
-from clawline_shared.path_kinds import PROJECT_FILE
+from clawline_shared.path_kinds import MANIFESTS, PROJECT_FILE
 from clawline_shared.project_file import OutsideFile, parse_project_file, refusal
 from clawline_shared.registry import Registration
 
@@ -36,12 +37,16 @@ async def read_project(
     given = OutsideFile(**values, path="")
 
     directory = given.directory
-    if folder and not ({"directory", "test"} & values.keys() or recognise(tree, None)):
-        directory = folder  # The root is no project, and the person named a folder in it.
+    if not (
+        outside or {"directory", "test"} & committed.model_fields_set or tree.paths & {*MANIFESTS}
+    ):
+        # The root is no project, but the person may have named one inside it.
+        directory = replace(tree, directory=folder).above(*MANIFESTS) or ""
     if directory and not (tree := await read_tree(mirror, commit, directory)).paths:
         cause = f"directory: the commit {commit[:12]} has no folder {directory}."
         raise refusal(origins.get("directory", "--repo"), cause)
-    layout = recognise(tree, given.test)
+    checks = {key: getattr(given, key) for key in ("lint", "build") if getattr(given, key).strip()}
+    layout = recognise(tree, given.test, checks=bool(checks))
     if not (test := given.test or (layout and layout.test)):
         place = f"in {outside.file}" if outside else "in the file that `clawline repo add` makes"
         raise ClawlineError(
@@ -56,16 +61,14 @@ async def read_project(
         directory=directory,
         setup_inferred=given.setup is None,
         limits=Limits(**given.model_dump(include=set(Limits.model_fields))),
-        checks={
-            key: getattr(given, key) for key in ("lint", "build") if getattr(given, key).strip()
-        },
+        checks=checks,
     )
     return _with_layout(project, layout), origins
 
 
 async def with_inferred_setup(project: Project, mirror: Mirror, commit: str) -> Project:
     tree = await read_tree(mirror, commit, project.directory)
-    return _with_layout(project, recognise(tree, project.test))
+    return _with_layout(project, recognise(tree, project.test, checks=bool(project.checks)))
 
 
 def _given(file: OutsideFile) -> dict[str, Any]:

@@ -7,7 +7,7 @@ import re
 import shlex
 import tomllib
 import warnings
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from typing import Any
 
 from clawline_shared.errors import ClawlineError
@@ -20,16 +20,23 @@ _REQUIREMENTS = re.compile(
 _NAME_AND_EXTRAS = re.compile(r"\s*([\w.-]*)\s*(?:\[([^\]]*)\])?")
 
 Table = dict[str, Any]
+# Picks among the names of extras or groups.
+Choose = Callable[[Collection[str]], list[str]]
 
 
 def is_packaged(paths: set[str]) -> bool:
     return bool(paths & {"pyproject.toml", "setup.py"}) or any(map(_REQUIREMENTS.fullmatch, paths))
 
 
-def python_setup(paths: set[str], manifests: dict[str, bytes], lock: str | None = None) -> str:
+def python_setup(
+    paths: set[str], manifests: dict[str, bytes], lock: str | None = None, *, checks: bool = False
+) -> str:
+    choose = _for_checks_too if checks else _for_tests
     try:
         table = tomllib.loads(manifests.get("pyproject.toml", b"").decode("utf-8-sig"))
-        return _from_lock(lock, table) if lock else _command(paths, table, manifests)
+        return (
+            _from_lock(lock, table, choose) if lock else _command(paths, table, manifests, choose)
+        )
     except (ValueError, TypeError, AttributeError, RecursionError) as error:
         raise ClawlineError(
             "BAD_PROJECT_FILE",
@@ -37,7 +44,7 @@ def python_setup(paths: set[str], manifests: dict[str, bytes], lock: str | None 
         ) from None
 
 
-def _from_lock(lock: str, table: Table) -> str:
+def _from_lock(lock: str, table: Table, choose: Choose) -> str:
     """The locked versions. A lock names its registry, so a package source needs pip to fetch."""
     tools, groups = table.get("tool", {}), table.get("dependency-groups", {})
     poetry = tools.get("poetry", {})
@@ -45,17 +52,17 @@ def _from_lock(lock: str, table: Table) -> str:
         *table.get("project", {}).get("optional-dependencies", {}),
         *poetry.get("extras", {}),
     }
-    extras = _for_tests(optional)
+    extras = choose(optional)
     if lock == "uv.lock":
         chosen = [f"--extra={name}" for name in extras]
-        chosen += [f"--group={name}" for name in _for_tests(groups)]
+        chosen += [f"--group={name}" for name in choose(groups)]
         tool, wanted = "uv", ["uv"]
         install = ["uv", "sync", "--frozen", "--inexact", *chosen]
         export = ["uv", "export", "--quiet", "--frozen", "--no-hashes", *chosen]
         own = ""
     else:
         chosen = [f"--extras={name}" for name in extras]
-        named = _for_tests({*groups, *poetry.get("group", {})})
+        named = choose({*groups, *poetry.get("group", {})})
         chosen += [f"--with={name}" for name in named or ["dev"] * ("dev-dependencies" in poetry)]
         tool, wanted = "poetry", ["poetry", "poetry-plugin-export"]
         install = ["poetry", "install", "--no-interaction", *chosen]
@@ -74,23 +81,23 @@ def _from_lock(lock: str, table: Table) -> str:
     )
 
 
-def _command(paths: set[str], table: Table, manifests: dict[str, bytes]) -> str:
+def _command(paths: set[str], table: Table, manifests: dict[str, bytes], choose: Choose) -> str:
     project, tools = table.get("project", {}), table.get("tool", {})
     poetry, groups = tools.get("poetry", {}), table.get("dependency-groups", {})
     wanted = ["pytest"]
     for path in sorted(filter(_REQUIREMENTS.fullmatch, paths)):
         wanted += ["-r", path]
     groups = {"dev": tools.get("uv", {}).get("dev-dependencies", []), **groups}
-    wanted += _expand(groups, _for_tests(groups))
+    wanted += _expand(groups, choose(groups))
     poetry_groups = {
         name: each.get("dependencies", {}) for name, each in poetry.get("group", {}).items()
     }
     poetry_groups.setdefault("dev", poetry.get("dev-dependencies", {}))
-    for name in _for_tests(poetry_groups):
+    for name in choose(poetry_groups):
         wanted += _from_poetry(poetry_groups[name])
 
     optional = project.get("optional-dependencies", {})
-    extras = _for_tests({*optional, *poetry.get("extras", {}), *_setuptools_extras(manifests)})
+    extras = choose({*optional, *poetry.get("extras", {}), *_setuptools_extras(manifests)})
     if not extras and wanted in (["pytest"], ["pytest", "-r", "requirements.txt"]):
         wanted += _from_tox(manifests.get("tox.ini", b""), paths)
     # Editable, so that the cache points at the commit under test and holds no copy of it.
@@ -118,6 +125,11 @@ def _for_tests(names: Collection[str]) -> list[str]:
     """`dev` often holds much else, so it serves only where nothing is named for tests."""
     named = [name for name in ("test", "tests", "testing") if name in names]
     return named or ["dev"] * ("dev" in names)
+
+
+def _for_checks_too(names: Collection[str]) -> list[str]:
+    linting = [name for name in ("lint", "typing") if name in names] or ["dev"] * ("dev" in names)
+    return list(dict.fromkeys([*_for_tests(names), *linting]))
 
 
 def _expand(groups: Table, names: list[str], project: str = "") -> Iterator[str]:
