@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import shutil
 import sqlite3
 import tarfile
 import tempfile
@@ -25,7 +26,7 @@ def write_backup(settings: Settings, database: Path, output: IO[bytes]) -> None:
     """Files are written before their records, so those read after the database's copy cover it."""
     root = settings.layout.root
     with (
-        tarfile.open(fileobj=output, mode="w|gz") as archive,
+        tarfile.open(fileobj=output, mode="w|gz", dereference=True) as archive,
         tempfile.TemporaryDirectory(dir=root, prefix=".backup-") as scratch,
     ):
         archive.add(database, _DATABASE)
@@ -57,10 +58,23 @@ def restore_backup(settings: Settings, source: IO[bytes]) -> None:
                     prefix, _, name = member.name.partition("/")
                     place = places.get(prefix, Path(scratch))
                     if not (prefix == "home" and (place / name).exists()):
-                        archive.extract(member.replace(name=name or prefix), place, filter="data")
+                        _extract(archive, member, place, name or prefix)
             Path(scratch, _DATABASE).replace(layout.database)
         except (tarfile.TarError, EOFError, FileNotFoundError) as error:
             raise ClawlineError("BAD_BACKUP", f"That is no whole backup: {error}.") from None
+
+
+def _extract(archive: tarfile.TarFile, member: tarfile.TarInfo, place: Path, name: str) -> None:
+    """Plain files and folders only. Debian 12's Python has no `filter` for tarfile's own way."""
+    path = (place / name).resolve()
+    if not (path.is_relative_to(place.resolve()) and (member.isfile() or member.isdir())):
+        raise tarfile.TarError(f"{member.name} does not belong in one")
+    (path if member.isdir() else path.parent).mkdir(parents=True, exist_ok=True)
+    if content := archive.extractfile(member):
+        path.unlink(missing_ok=True)
+        with path.open("wb") as file:
+            shutil.copyfileobj(content, file)
+        path.chmod(member.mode & 0o755)
 
 
 def _walk(folder: Path) -> Iterator[Path]:
