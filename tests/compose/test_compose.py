@@ -131,5 +131,6 @@ def test_it_delivers_a_branch_and_keeps_its_history(compose):
     assert (eventually(through_nginx), compose("run --rm cli report", workflow)) == before
     compose("run --rm cli audit")
 
-    restoring = "clawline backup - | CLAWLINE_HOME=/tmp/h CLAWLINE_DATABASE_FOLDER=/tmp/d clawline restore -"
+    elsewhere = "CLAWLINE_HOME=/tmp/h CLAWLINE_DATABASE_FOLDER=/tmp/d"
+    restoring = f"clawline backup - | {elsewhere} clawline restore -"
     assert compose("run --rm --entrypoint sh cli -c", f"{restoring} && ls /tmp/d") == "control.db\n"
