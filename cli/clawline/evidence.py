@@ -126,6 +126,10 @@ class Evidence:
         if not (runs := [each for each in results if each.get("kind") == "test"]):
             raise self._none("test run")
         run, blobs = TestEvidence.model_validate(runs[-1]), Blobs(self.layout.blobs)
+        if not blobs.path(run.log).exists():
+            raise ClawlineError(
+                "NO_EVIDENCE", "That log is gone. Logs are kept for CLAWLINE_KEEP_DAYS."
+            )
         steps = [("set-up" if run.setup_failed else run.command, run.exit_code, run.log)]
         steps += [(check.command, check.exit_code, check.log) for check in run.checks]
         logs = [
