@@ -47,7 +47,7 @@ async def write_brief(folder: RunFolder, blobs: Blobs, turn: Turn) -> str:
         parts.append(f"{heading}\n{fenced(text or '(empty)')}")
 
     paths = await mirror.paths(assignment.commit)
-    about = " ".join([assignment.instructions, *(section.text or "" for section in sections[:1])])
+    about = " ".join([turn.title, *(section.text or "" for section in sections[:1])])
     files = await asyncio.to_thread(repository_map, paths, about, _MAP_LIMIT)
     project = turn.environment.project
     facts = [

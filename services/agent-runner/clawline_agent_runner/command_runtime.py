@@ -37,7 +37,9 @@ class CommandRuntime:
         }
         folder.give("task.json", json.dumps(task))
         subject, ended = subjects.shell(self._bus.node, "agent"), None
-        command = AgentCommand(ticket=prompt.ticket, prompt_file=f"{INPUT}/prompt.md")
+        command = AgentCommand(
+            ticket=prompt.ticket, turn=turn.number, prompt_file=f"{INPUT}/prompt.md"
+        )
         prompt.on_start("")
         while not ended:
             ended = (await self._bus.insist(subject, command, CommandStanding)).ended

@@ -5,26 +5,34 @@ import re
 from collections import Counter, defaultdict
 
 _WORD = re.compile(r"[A-Z]?[a-z]{3,}|[A-Z]{3,}(?![a-z])")
+_CROWD = 20
 
 
 def repository_map(paths: list[str], task: str, limit: int) -> str:
-    """Every file if they fit. Otherwise the folders, and the files named most like the task."""
+    """Every file if they fit. Otherwise the folders, the files named most like the task, and
+    those nearest the root, where entry points and the main tests are."""
     if len(paths) <= limit and len(whole := _by_folder(paths)) <= limit:
         return whole
+    direct = Counter(path.rpartition("/")[0] for path in paths)
     sizes: Counter[str] = Counter()
-    for folder, count in Counter(path.rpartition("/")[0] for path in paths).items():
+    for folder, count in direct.items():
         parts = folder.split("/")[:3] if folder else []
         sizes.update({"/".join(parts[: depth + 1]) + "/": count for depth in range(len(parts))})
-    shallow_first = sorted(sizes, key=lambda folder: (folder.count("/"), -sizes[folder]))
-    folders = _fitting([f"{folder} ({sizes[folder]})" for folder in shallow_first], limit // 3)
-    top = _fitting([path for path in paths if "/" not in path], limit // 8)
-    related = _fitting(_most_related(paths, task), limit // 2 - 100)
+    siblings = Counter(folder[:-1].rpartition("/")[0] for folder in sizes)
+    # Dozens of folders side by side, deep down, are one for each case of something.
+    listed = [f for f in sizes if f.count("/") < 3 or siblings[f[:-1].rpartition("/")[0]] <= _CROWD]
+    listed.sort(key=lambda folder: (folder.count("/"), -sizes[folder]))
+    folders = _fitting([f"{folder} ({sizes[folder]})" for folder in listed], limit // 4)
+    related = _fitting(_most_related(paths, task), limit // 6)
+    shallow = [path for path in paths if path.count("/") < 2]
+    shallow.sort(key=lambda path: (path.count("/"), -sizes[path.rpartition("/")[0] + "/"]))
+    names = _fitting([path.rpartition("/")[2] for path in shallow], limit // 2)
     return "\n".join(
         [
             f"{len(paths):,} files. Folders, with their file counts:",
             *sorted(folders),
-            "Top-level files, and those named like the task:",
-            _by_folder(sorted({*top, *related})),
+            "Some files, near the root or named like the task:",
+            _by_folder(sorted({*shallow[: len(names)], *related})),
         ]
     )
 
@@ -46,7 +54,12 @@ def _most_related(paths: list[str], task: str) -> list[str]:
     shared = {path: words for path in likely if (words := _words(path) & wanted)}
     frequency = Counter(word for words in shared.values() for word in words)
     weight = {word: math.log(len(paths) / count) for word, count in frequency.items()}
-    return sorted(shared, key=lambda path: (-sum(map(weight.__getitem__, shared[path])), len(path)))
+
+    def score(path: str) -> float:
+        """A long name holds some word by chance, so it counts by the share that matches."""
+        return sum(map(weight.__getitem__, shared[path])) / len(_words(path))
+
+    return sorted(shared, key=lambda path: (-score(path), len(path)))
 
 
 def _words(text: str) -> set[str]:

@@ -109,7 +109,7 @@ class Turns:
             reply = await self._converse(lease, turn, journal)
             journal = journal.but(stage="replied", reply=reply, usage=lease.usage)
             journal.write(folder.artifacts)
-        await self._close_shell(job.scope)
+        await self._close_shell(job.scope, turn=turn.number)
 
         report = reply.prompt_report
         detail = "" if reply.ending is Ending.FINISHED else reply.detail
@@ -147,6 +147,7 @@ class Turns:
             self._recorder.note_turn(job, turn, contract.agent)
         grant = ShellGrant(
             ticket=self._ticket(job.scope),
+            turn=turn.number,
             scope=job.scope,
             repository=job.repository,
             environment=turn.environment,
@@ -200,8 +201,8 @@ class Turns:
                 return await self._runtime.explain_stop(prompt, reply)
         return reply
 
-    async def _close_shell(self, scope: Scope) -> None:
-        closing = ShellClose(ticket=self._ticket(scope))
+    async def _close_shell(self, scope: Scope, **until: int) -> None:
+        closing = ShellClose(ticket=self._ticket(scope), **until)
         await self._bus.insist(subjects.shell(self._bus.node, "close"), closing, Done)
 
     def _ticket(self, scope: Scope) -> str:

@@ -184,7 +184,8 @@ def revision(facts: Facts, feedback: str) -> NewTask:
 def planned(facts: Facts, key: str, task: PlannedTask, conflict: tuple[str, str] | None) -> NewTask:
     instructions = (
         f"Carry out task {task.id} only; other tasks are in other hands. "
-        f"It serves {listed(task.criteria, 50) or 'the design'}.\n\n{task.instructions}"
+        f"It serves {listed(task.criteria, 50) or 'the design'}. "
+        f"Another agent writes the acceptance tests afterwards.\n\n{task.instructions}"
     )
     sections = _artifacts(facts, "requirements.json", "design.json")
     if conflict:

@@ -65,6 +65,8 @@ async def serve(settings: Settings, ready: Callable[[], None]) -> None:
 async def _tidy(settings: Settings, sandbox: Sandbox) -> Tidied:
     """A set-up that is needed again is run again. One that may be in use waits for a quiet hour."""
     folder = settings.layout.sandbox
+    for path in older_than(8, folder.glob("*tickets/*")):  # Longer than any run may take.
+        path.unlink()
     busy = any(folder.glob("tickets/*")) or any(settings.layout.held_jobs("test").glob("*"))
     old = [] if busy else older_than(settings.keep_days, folder.glob("dependencies/*"))
     (folder / "scratch").mkdir(parents=True, exist_ok=True)

@@ -1,11 +1,9 @@
 """The agents' shell. A ticket selects one run's folder, and works only while its turn lasts."""
 
 import asyncio
-import hashlib
 import secrets
 import time
 from collections import defaultdict
-from pathlib import Path
 
 from clawline_shared.contracts.jobs import (
     AgentCommand,
@@ -16,19 +14,19 @@ from clawline_shared.contracts.jobs import (
     ShellGrant,
 )
 from clawline_shared.errors import ClawlineError
-from clawline_shared.files import write_atomically
 from clawline_shared.layout import INPUT, REPO, STAGING
 from clawline_shared.redaction import MASK, mask_secrets
 from clawline_shared.settings import Settings
 from clawline_shared.text import abridge
 from clawline_test_runner.sandbox import WORK, Finished, Mount
+from clawline_test_runner.tickets import Tickets
 from clawline_test_runner.workbench import Workbench
 
-DESCRIPTION = (
-    "Run a shell command in repo/, with the project's dependencies and no network. "
-    "Each call is a new sandbox: only files in repo/ last."
-)
 OUTPUT_LIMIT = 12_000
+DESCRIPTION = (
+    "Run a shell command in repo/, with the project's dependencies and no network. Each call is a "
+    f"new sandbox: only changes to a writable repo/ last. It shows {OUTPUT_LIMIT:,} characters."
+)
 # Linux refuses a longer argument.
 _SCRIPT_LIMIT = 100_000
 _AGENT_INSIDE = "/agent"
@@ -40,23 +38,23 @@ class Shell:
     def __init__(self, settings: Settings, workbench: Workbench) -> None:
         self._settings = settings
         self._workbench = workbench
+        self._tickets = Tickets(settings.layout.sandbox)
         self._running: dict[str, set[asyncio.Task[Finished]]] = defaultdict(set)
         self._agents: dict[str, asyncio.Task[CommandEnded]] = {}
 
     async def open(self, grant: ShellGrant) -> Done:
         """Fails if there is no sandbox, so that no token is spent without one."""
         bench = await self._workbench.bench(grant.repository, grant.environment)
-        if grant.fresh:
+        if grant.fresh and not self._tickets.is_over(grant.ticket, grant.turn):
             repo = self._settings.layout.worktree(*grant.scope.parts) / REPO
             await asyncio.to_thread(bench.lend_built_files, repo)
-        # On disk, so that an agent's shell survives a restart of this service.
-        write_atomically(self._file(grant.ticket), grant.but(ticket="").model_dump_json().encode())
+        self._tickets.open(grant)
         return Done()
 
     async def close(self, closing: ShellClose) -> Done:
         """Returns once nothing runs under the ticket. Only then may the host read the folder."""
-        self._file(closing.ticket).unlink(missing_ok=True)
-        self._file(closing.ticket).with_suffix(".agent").unlink(missing_ok=True)
+        if not self._tickets.close(closing):
+            return Done()
         running: list[asyncio.Task[object]] = [*self._running.pop(closing.ticket, ())]
         running += filter(None, [self._agents.pop(closing.ticket, None)])
         for task in running:
@@ -75,26 +73,28 @@ class Shell:
     async def run(self, ticket: str, command: str) -> str:
         if "\0" in command or len(command.encode(errors="replace")) > _SCRIPT_LIMIT:
             raise ClawlineError("BAD_COMMAND", "The command is too long, or holds a NUL byte.")
-        seconds = self._grant(ticket.strip()).environment.project.test_seconds
+        seconds = self._tickets.grant(ticket.strip()).environment.project.test_seconds
         finished = await self._start(
             ticket.strip(), command, seconds or self._settings.test_seconds
         )
         text = abridge(finished.text, OUTPUT_LIMIT)
         if len(finished.text) > OUTPUT_LIMIT:
             name = f"{INPUT}/output-{secrets.token_hex(3)}.txt"
-            folder = self._settings.layout.worktree(*self._grant(ticket.strip()).scope.parts)
+            folder = self._settings.layout.worktree(
+                *self._tickets.grant(ticket.strip()).scope.parts
+            )
             (folder / name).write_bytes(finished.output)
-            text += f"\n[The whole output is in ../{name}. Use grep or sed -n on it.]"
+            text += f"\n[The whole output is in ../{name}. Use grep or sed -n on it in this shell.]"
         ending = "stopped at the deadline" if finished.timed_out else f"exit {finished.exit_code}"
         return f"{text.rstrip()}\n[{ending}]".lstrip("\n")
 
     async def run_agent(self, asked: AgentCommand) -> CommandStanding:
+        if self._tickets.grant(asked.ticket).turn != asked.turn:
+            raise ClawlineError("BAD_TICKET", "The turn has ended.")
         if asked.ticket not in self._agents:
-            self._grant(asked.ticket)
-            if (started := self._file(asked.ticket).with_suffix(".agent")).exists():
+            if not self._tickets.start_agent(asked.ticket):
                 gone = CommandEnded(exit_code=137, timed_out=False, output="", interrupted=True)
                 return CommandStanding(ended=gone)
-            started.touch()
             self._agents[asked.ticket] = asyncio.create_task(self._run_agent(asked))
         agent = self._agents[asked.ticket]
         await asyncio.wait([agent], timeout=_REPLY_SECONDS)
@@ -145,7 +145,7 @@ class Shell:
         *,
         network: bool = False,
     ) -> Finished:
-        grant = self._grant(ticket)
+        grant = self._tickets.grant(ticket)
         folder = self._settings.layout.worktree(*grant.scope.parts)
         # Mounted one by one, so that none of the three can be swapped for a link to the host.
         own = [
@@ -169,14 +169,3 @@ class Shell:
         if task.cancelled():
             raise ClawlineError("BAD_TICKET", "The turn has ended.")
         return task.result()
-
-    def _grant(self, ticket: str) -> ShellGrant:
-        path = self._file(ticket)
-        grant = ShellGrant.model_validate_json(path.read_bytes()) if path.exists() else None
-        if not grant or grant.expires_at < time.time():
-            raise ClawlineError("BAD_TICKET", "This ticket is not valid. Copy it from your task.")
-        return grant
-
-    def _file(self, ticket: str) -> Path:
-        name = hashlib.sha256(ticket.encode(errors="replace")).hexdigest()
-        return self._settings.layout.sandbox / "tickets" / name

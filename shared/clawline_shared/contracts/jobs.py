@@ -280,6 +280,7 @@ class ShellGrant(Record):
     """Opens a run's sandboxed shell to the holder of `ticket`."""
 
     ticket: str
+    turn: int
     scope: Scope
     repository: Id
     environment: Environment
@@ -291,6 +292,8 @@ class ShellGrant(Record):
 
 class ShellClose(Record):
     ticket: str
+    # Every turn up to this one. By default, the whole run.
+    turn: int = 2**31
 
 
 class AgentCommand(Record):
@@ -300,6 +303,7 @@ class AgentCommand(Record):
     """
 
     ticket: str
+    turn: int
     prompt_file: str
 
 
