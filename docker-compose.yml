@@ -126,7 +126,7 @@ services:
   agent-runner:
     <<: *beside-gateway
     command: [serve, agent-runner, --heartbeat, /tmp/heartbeat]
-    volumes: [*home, *credentials, *openclaw, *repos]
+    volumes: [*home, *credentials, *openclaw, *repos, "${STACK_GITCONFIG:-/dev/null}:/tmp/.gitconfig:ro"]
     depends_on:
       gateway: {condition: service_healthy}
       test-runner: {condition: service_healthy}

@@ -30,7 +30,7 @@ _ARTIFACTS = {
     "requirements.json": ("Requirements", Duty.REQUIREMENTS, RESULT),
     "design.json": ("Design", Duty.DESIGN, RESULT),
     "plan.jsonl": ("Planned tasks", Duty.DESIGN, PLAN),
-    "review.json": ("The last review", Duty.REVIEW, RESULT),
+    "review.json": ("The last review, of what was written until then", Duty.REVIEW, RESULT),
     "coverage.json": ("Tests named for each criterion", Duty.TESTING, RESULT),
 }
 
@@ -265,13 +265,14 @@ def release(facts: Facts) -> NewTask:
     )
 
 
-def describe_criterion(result: CriterionResult) -> str:
+def describe_criterion(result: CriterionResult, *, whole: bool = False) -> str:
     tests = result.test_lines
     if result.citation:
         tests.append(f"{result.citation.file}:{result.citation.line}")
     lacking = "no citation" if result.criterion.verify == "review" else "no test named"
     evidence = listed(tests, 20) or lacking
-    return f"{result.criterion.id} {result.proof} ({evidence}): {one_line(result.criterion.text)}"
+    text = result.criterion.text if whole else one_line(result.criterion.text)
+    return f"{result.criterion.id} {result.proof} ({evidence}): {text}"
 
 
 def text_section(title: str, filename: str, text: str) -> Section:
@@ -333,7 +334,9 @@ def _criteria(facts: Facts) -> Section:
     """Citations are checked only at release, so a reviewer sees the criteria that tests show."""
     at_release = facts.workflow.phase is Phase.RELEASE_VERIFICATION
     results = gates.criterion_results(facts)
-    lines = [describe_criterion(r) for r in results if at_release or r.criterion.verify == "test"]
+    shown = [each for each in results if at_release or each.criterion.verify == "test"]
+    # Whole, since an example's spaces may be what the criterion is about.
+    lines = [describe_criterion(each, whole=True) for each in shown]
     return text_section("The criteria, as the host checked them", "criteria.txt", "\n".join(lines))
 
 
