@@ -100,7 +100,8 @@ def _of_leaks(stack):
     for pattern in ("worktrees/*", "sandbox/scratch/*", "sandbox/tickets/*"):
         yield from (f"{path} is left" for path in stack.layout.root.glob(pattern))
     for process in psutil.process_iter(["name", "cmdline"]):
-        if process.info["name"] == "bwrap" and str(stack.home) in " ".join(process.info["cmdline"]):
+        command = " ".join(process.info["cmdline"] or ())  # A zombie has none.
+        if process.info["name"] == "bwrap" and str(stack.home) in command:
             yield f"The sandbox {process.pid} is left"
     if stack.settings.sandbox == "docker":
         with contextlib.closing(docker.from_env()) as engine:
