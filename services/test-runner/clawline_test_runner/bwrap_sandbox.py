@@ -61,6 +61,9 @@ class BwrapSandbox:
     async def sweep(self) -> None:
         """Nothing can be left: a sandbox dies with its parent."""
 
+    async def comes_back(self) -> bool:
+        return False
+
     async def remove_stopped(self) -> int:
         return 0
 

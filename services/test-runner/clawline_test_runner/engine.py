@@ -29,8 +29,9 @@ class EngineSandbox(DockerSandbox):
     async def identity(self, image: str) -> str:
         try:
             found = await super().identity(image)
-        except UnavailableError as error:
-            await self._wait_for_return(error)
+        except UnavailableError:
+            if not await self.comes_back():
+                raise
             found = await super().identity(image)
         self._has_worked = True
         return found
@@ -46,15 +47,14 @@ class EngineSandbox(DockerSandbox):
         pruned = await self._call(lambda: self._api.prune_containers(filters))
         return len(pruned["ContainersDeleted"] or ())
 
-    async def _wait_for_return(self, error: UnavailableError) -> None:
+    async def comes_back(self) -> bool:
         give_up = time.monotonic() + _PATIENCE_SECONDS * self._has_worked
         while time.monotonic() < give_up:
+            await asyncio.sleep(1)  # An engine that is stopping still answers for a moment.
             with contextlib.suppress(UnavailableError):
-                await self._call(lambda: self._api.ping())
-                return
-            await asyncio.sleep(0.25)
+                return bool(await self._call(lambda: self._api.ping()))
         self._has_worked = False
-        raise error
+        return False
 
     async def _outside(self, mount: Mount) -> Mount:
         """The engine names a source by its own paths, and sees only what is in the volume."""

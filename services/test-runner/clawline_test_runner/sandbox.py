@@ -60,6 +60,9 @@ class Sandbox(Protocol):
     async def sweep(self) -> None:
         """Remove what a killed test-runner left running."""
 
+    async def comes_back(self) -> bool:
+        """After it has failed: wait a while for it, and tell whether another try is worth it."""
+
     async def remove_stopped(self) -> int:
         """Remove, and count, what has ended and was left. Safe while commands run."""
 

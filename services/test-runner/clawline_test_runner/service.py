@@ -18,6 +18,8 @@ from clawline_test_runner.sandbox import Sandbox, UnavailableError
 from clawline_test_runner.shell import DESCRIPTION, Shell
 from clawline_test_runner.workbench import Workbench
 
+_ENGINE_RETRIES = 4
+
 
 def sandbox_for(settings: Settings) -> Sandbox:
     if settings.sandbox == "bwrap":
@@ -39,9 +41,12 @@ async def serve(settings: Settings, ready: Callable[[], None]) -> None:
         held.push_async_callback(shell.stop)
 
         async def test(lease: Lease, work: Test) -> TestEvidence:
-            """Once more from the start if the engine died, which waits for it to come back."""
-            with contextlib.suppress(UnavailableError):
-                return await tester.test(lease, work)
+            for _ in range(_ENGINE_RETRIES):
+                try:
+                    return await tester.test(lease, work)
+                except UnavailableError as error:
+                    if error.code != "SANDBOX_UNAVAILABLE" or not await sandbox.comes_back():
+                        raise
             return await tester.test(lease, work)
 
         async def tidy(asked: Done) -> Tidied:
