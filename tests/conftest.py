@@ -35,7 +35,7 @@ def repo(tmp_path):
 def wheels(tmp_path_factory):
     """Fetched on the host, so that a sandbox can be set up with no network."""
     folder = tmp_path_factory.mktemp("wheels")
-    packages = ["pytest", "setuptools", "setuptools-scm", "wheel", "six"]
+    packages = ["pytest", "pytest-cov", "setuptools", "setuptools-scm", "wheel", "six"]
     subprocess.run(
         [sys.executable, "-m", "pip", "download", "-q", "-d", folder, *packages], check=True
     )

@@ -20,6 +20,8 @@ _PROTOCOL = 4
 _SCOPES = ["operator.read", "operator.write", "operator.admin"]
 _MAX_FRAME_BYTES = 32 * 1024 * 1024
 _ANSWER_SECONDS = 60
+# A Gateway takes up to half a minute to start, and more on a busy machine.
+PATIENCE_SECONDS = 90
 
 
 class GatewayDownError(ClawlineError):
@@ -82,11 +84,25 @@ class Gateway:
 
     async def call(self, method: str, **params: Any) -> Frame:
         response = await self.request(method, params)
+        if (response.get("error") or {}).get("retryAfterMs"):
+            raise GatewayDownError(self._url)  # It is starting or stopping.
         if not response["ok"]:
             raise ClawlineError(
                 "GATEWAY_REFUSED", f"The Gateway refused {method}: {error_text(response)}"
             )
         return dict(response.get("payload") or {})
+
+    async def insist(self, method: str, **params: Any) -> Frame:
+        """As `call`, across a restart. Only for what is safe to repeat."""
+        give_up = asyncio.get_running_loop().time() + PATIENCE_SECONDS
+        while True:
+            try:
+                await self.connect()
+                return await self.call(method, **params)
+            except GatewayDownError:
+                if asyncio.get_running_loop().time() >= give_up:
+                    raise
+            await asyncio.sleep(0.5)
 
     @contextlib.contextmanager
     def listening(self, listener: Callable[[Frame], None]) -> Iterator[None]:

@@ -7,7 +7,7 @@ from clawline_agent_runner.installer import plan
 from clawline_agent_runner.installer.wanted import SHELL_TOOL
 from clawline_agent_runner.openclaw import sessions
 from clawline_agent_runner.openclaw.config import dedicated_gateway_problem, gateway_address
-from clawline_agent_runner.openclaw.gateway import Gateway
+from clawline_agent_runner.openclaw.gateway import PATIENCE_SECONDS, Gateway
 from clawline_agent_runner.runtime import Prompt, Reply
 from clawline_shared.contracts.core import Agent
 from clawline_shared.contracts.jobs import Ending
@@ -35,9 +35,7 @@ class OpenClawRuntime:
     def has_gateway(self) -> bool:
         return not self._problem
 
-    async def gateway_for(
-        self, agent: Agent, patience: float = sessions.PATIENCE_SECONDS
-    ) -> Gateway:
+    async def gateway_for(self, agent: Agent, patience: float = PATIENCE_SECONDS) -> Gateway:
         """Connected, and with the agent as the source and `.env` describe it."""
         if self._problem:
             raise ClawlineError("NO_GATEWAY", self._problem)
@@ -50,7 +48,7 @@ class OpenClawRuntime:
         if self._settings.gateway_url:
             # Or such a Gateway writes its stock rules there, and sends them with every call.
             (folder / "AGENTS.md").touch()
-        await self._gateway.call("sessions.create", key=session, agentId=agent, cwd=str(folder))
+        await self._gateway.insist("sessions.create", key=session, agentId=agent, cwd=str(folder))
 
     async def drive(self, prompt: Prompt) -> Reply:
         session, lease = prompt.turn.session, prompt.lease
@@ -85,7 +83,6 @@ class OpenClawRuntime:
 
     async def retire(self, session: str) -> None:
         if not self._problem:
-            await self._gateway.connect(sessions.PATIENCE_SECONDS)
             await sessions.archive(self._gateway, session)
 
     async def close(self) -> None:

@@ -7,14 +7,17 @@ from collections.abc import Callable
 
 from clawline_agent_runner.conversations.allow_list import text_of
 from clawline_agent_runner.openclaw.endings import ending_of
-from clawline_agent_runner.openclaw.gateway import Frame, Gateway, GatewayDownError
+from clawline_agent_runner.openclaw.gateway import (
+    PATIENCE_SECONDS,
+    Frame,
+    Gateway,
+    GatewayDownError,
+)
 from clawline_agent_runner.runtime import Reply
 from clawline_shared.contracts.core import Usage
 from clawline_shared.contracts.jobs import Ending
 from clawline_shared.errors import ClawlineError
 
-# A Gateway takes up to half a minute to start.
-PATIENCE_SECONDS = 45
 _USAGE_NAMES = {
     "input": "input",
     "output": "output",
@@ -44,7 +47,7 @@ async def take_turn(
         **options,
     }
     meter = _Meter(session, on_usage)
-    await gateway.call("sessions.messages.subscribe", key=session)
+    await gateway.insist("sessions.messages.subscribe", key=session)
     try:
         with gateway.listening(meter.on_event):
             response = await _dispatch(gateway, params)
@@ -82,9 +85,14 @@ async def replies_in(gateway: Gateway, session: str) -> list[str]:
 
 async def archive(gateway: Gateway, session: str) -> None:
     """Only archiving stops a restarted Gateway from resuming a session by itself."""
-    known = await gateway.request("chat.history", {"sessionKey": session, "limit": 1})
-    if session_id := (known.get("payload") or {}).get("sessionId"):
-        await gateway.call(
+    try:
+        known = await gateway.insist("chat.history", sessionKey=session, limit=1)
+    except GatewayDownError:
+        raise
+    except ClawlineError:
+        return  # It does not have the agent, and so no session of it.
+    if session_id := known.get("sessionId"):
+        await gateway.insist(
             "sessions.patch", key=session, archived=True, expectedSessionId=session_id
         )
 
