@@ -70,24 +70,22 @@ def growth(root, count):
     ]
 
 
+def restarts(root):
+    with Stack(root / "home", **SCRIPTED_AGENTS) as stack:
+        stack.cli("init")
+        for name in SERVICES:
+            stack.start(name)
+        repo = make_repository(root / "calculator")
+        for name in SERVICES:
+            seconds = median(recovery_seconds(stack, repo, name) for _ in range(3))
+            yield under(f"Delivered after a restart of {name}", seconds, "s", 5)
+
+
 def measure(peers: bool) -> list[Row]:
     if not peers:
         return []
     with scratch() as root:
-        with Stack(root / "apart", **SCRIPTED_AGENTS) as stack:
-            stack.cli("init")
-            for name in SERVICES:
-                stack.start(name)
-            repo = make_repository(root / "calculator")
-            rows = [
-                under(
-                    f"Delivered after a restart of {name}",
-                    median(recovery_seconds(stack, repo, name) for _ in range(3)),
-                    "s",
-                    5,
-                )
-                for name in SERVICES
-            ]
+        rows = list(restarts(root / "apart"))
         one, three = (workflows_a_minute(root / str(n), n, 9) for n in (1, 3))
         rows.append(at_least("Work of three nodes, against one", three / one, "times", 2.7))
         return rows + growth(root / "many", 2000)

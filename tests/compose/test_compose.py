@@ -60,7 +60,7 @@ def fetch(port, path, *options):
 
 
 def test_with_no_model_it_is_healthy_confined_and_says_what_to_set(compose):
-    compose("up --detach --wait")
+    compose("up --build --detach --wait")
     assert "Set OPENCLAW_LLM_MODEL in .env" in compose("logs gateway")
     containers = json.loads(
         subprocess.check_output(["docker", "inspect", *compose("ps --quiet").split()])
