@@ -12,7 +12,7 @@ from clawline_shared.bus.server import write_server_config
 from clawline_shared.errors import ClawlineError
 from clawline_shared.exclusive import listen, only_one
 from clawline_shared.logs import log
-from clawline_shared.settings import Settings
+from clawline_shared.settings import Settings, reached_at
 from clawline_shared.text import one_line
 
 _STOP_SECONDS = 10
@@ -34,7 +34,7 @@ async def serve_nats(settings: Settings, ready: Callable[[], None]) -> None:
     program = nats_program()
     listen(settings.nats_port, "CLAWLINE_NATS_PORT").close()
     command = [program, "--config", str(write_server_config(settings))]
-    host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(settings.nats_host, settings.nats_host)
+    host = reached_at(settings.nats_host)
     log_file = settings.layout.logs / "nats.log"
     with only_one(settings.layout.nats / "serve.lock", "NATS server"):
         await _keep_running(command, {}, (host, settings.nats_port), log_file, ready)

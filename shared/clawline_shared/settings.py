@@ -190,7 +190,7 @@ class Settings(BaseSettings):
 
     @property
     def monitor_url(self) -> str:
-        host = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(self.monitor_host, self.monitor_host)
+        host = reached_at(self.monitor_host)
         return f"http://{f'[{host}]' if ':' in host else host}:{self.monitor_port}/"
 
     def resolve(self, path: Path | str) -> Path:
@@ -208,6 +208,11 @@ class Settings(BaseSettings):
 def _layout(home: Path, runtime_root: Path, database_folder: Path | None) -> Layout:
     root = (home / runtime_root.expanduser()).resolve()
     return Layout(root, database_folder and home / database_folder.expanduser())
+
+
+def reached_at(host: str) -> str:
+    """Where this machine finds its own server that listens on `host`."""
+    return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
 
 
 def variable_name(field: str) -> str:

@@ -12,6 +12,8 @@ from clawline_shared.contracts.upkeep import Tidied
 from clawline_shared.logs import log
 
 DAY = 24 * 3600
+# No run may take this long, so an older file belongs to none that is still going.
+PAST_ANY_RUN_DAYS = 8
 _FIRST_SECONDS = 120
 
 

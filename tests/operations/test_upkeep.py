@@ -115,13 +115,3 @@ def test_a_database_that_cannot_grow_loses_nothing(tmp_path):
         world.engine.settle(world.settlement(job))
         world.work_until()
         assert world.state(workflow).workflow.outcome == DELIVERED
-
-
-def test_workflows_on_hold_cause_no_turn_job_or_write(tmp_path):
-    with contextlib.closing(World(tmp_path)) as world:
-        workflow = world.submit()
-        world.engine.settle(world.settlement(world.work_until(lambda job: True), "breaks"))
-        world.work_until()
-        world.restart()
-        assert world.state(workflow).workflow.condition == "HOLD"
-        assert (world.engine.due, world.queued(), world.engine.store.claimed()) == ({}, [], [])

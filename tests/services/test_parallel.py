@@ -2,8 +2,7 @@
 
 from tests.support.agent.puppet import DOUBLE
 from tests.support.repositories import changed_files, git
-
-DELIVERED = "READY_FOR_OPERATIONS_HANDOFF"
+from tests.support.stack import DELIVERED
 
 
 def plan(*tasks, **match):

@@ -9,8 +9,8 @@ from clawline_shared.contracts.commands import Decide, Status
 from clawline_shared.submitting import new_command, new_submission
 from tests.support.agent.puppet import DOUBLE, FAULTLESS
 from tests.support.repositories import branches, changed_files, commit_files
+from tests.support.stack import DELIVERED
 
-DELIVERED = "READY_FOR_OPERATIONS_HANDOFF"
 UNDECIDED = "! test -e ../input/decisions.txt"
 NO_GO = {"decision": "NO_GO", "reason": "It drops a table.", "notes": "-", "rollback": "-"}
 

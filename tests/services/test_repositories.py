@@ -14,9 +14,7 @@ from tests.support.repositories import (
     git,
     make_repository,
 )
-from tests.support.stack import eventually
-
-DELIVERED = "READY_FOR_OPERATIONS_HANDOFF"
+from tests.support.stack import DELIVERED, eventually
 
 
 def develop(command):

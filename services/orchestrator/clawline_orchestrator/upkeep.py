@@ -15,12 +15,10 @@ from clawline_shared.contracts.jobs import Done
 from clawline_shared.contracts.upkeep import Copied, Tidied
 from clawline_shared.errors import ClawlineError
 from clawline_shared.files import remove_tree
-from clawline_shared.upkeep import older_than
+from clawline_shared.upkeep import PAST_ANY_RUN_DAYS, older_than
 
 _HASH = re.compile(r'"sha256":"([0-9a-f]{64})"')
 _BULKY = re.compile(r'"(log|first_log|prompt_report)":\{[^}]*\}')
-# Longer than any run may take.
-_NEW_DAYS = 8
 _ENDED = "SELECT id FROM workflow WHERE condition = 'TERMINAL'"
 _PRUNED = "SELECT workflow FROM pruned"
 
@@ -95,7 +93,7 @@ class Upkeep:
         """A blob is written before its record, so a new one is never taken for unused."""
         old = {
             path.name: path
-            for path in older_than(_NEW_DAYS, self._settings.layout.blobs.glob("*/*"))
+            for path in older_than(PAST_ANY_RUN_DAYS, self._settings.layout.blobs.glob("*/*"))
         }
         with contextlib.closing(self._reader()) as database:
             for table in ("task", "run", "dispatch") if old else ():
@@ -103,7 +101,7 @@ class Upkeep:
                 for body, pruned in rows:
                     for name in _HASH.findall(_BULKY.sub("", body) if pruned else body):
                         old.pop(name, None)
-        unused = older_than(_NEW_DAYS, old.values())
+        unused = older_than(PAST_ANY_RUN_DAYS, old.values())
         for path in unused:
             path.unlink()
         return len(unused)

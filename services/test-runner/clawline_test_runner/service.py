@@ -12,7 +12,7 @@ from clawline_shared.contracts.upkeep import Tidied
 from clawline_shared.exclusive import listen
 from clawline_shared.files import remove_tree
 from clawline_shared.settings import Settings
-from clawline_shared.upkeep import hourly, older_than
+from clawline_shared.upkeep import PAST_ANY_RUN_DAYS, hourly, older_than
 from clawline_test_runner.evidence import Tester
 from clawline_test_runner.sandbox import Sandbox, UnavailableError
 from clawline_test_runner.shell import DESCRIPTION, Shell
@@ -70,7 +70,7 @@ async def serve(settings: Settings, ready: Callable[[], None]) -> None:
 async def _tidy(settings: Settings, sandbox: Sandbox) -> Tidied:
     """A set-up that is needed again is run again. One that may be in use waits for a quiet hour."""
     folder = settings.layout.sandbox
-    for path in older_than(8, folder.glob("*tickets/*")):  # Longer than any run may take.
+    for path in older_than(PAST_ANY_RUN_DAYS, folder.glob("*tickets/*")):
         path.unlink()
     busy = any(folder.glob("tickets/*")) or any(settings.layout.held_jobs("test").glob("*"))
     old = [] if busy else older_than(settings.keep_days, folder.glob("dependencies/*"))
