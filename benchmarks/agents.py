@@ -6,7 +6,7 @@ import subprocess
 from datetime import datetime
 from statistics import median
 
-from benchmarks.rows import Row, at_least, under
+from benchmarks.rows import Row, beside, under
 from benchmarks.timing import median_seconds, scratch
 from clawline_agent_runner.openclaw.config import environment
 from clawline_probe.tokens import count_tokens
@@ -126,22 +126,27 @@ def measure(peers: bool) -> list[Row]:
             model.script = faultless
             assert stack.start().run(repo).outcome == DELIVERED
             ours = list(model.seen)
-            turn, by_cli, bare = turn_seconds(stack, model, repo)
+            seconds, by_cli, bare = turn_seconds(stack, model, repo)
         briefs = [(chat.role, chat.brief) for chat in ours if not chat.step]
         stock, install = on_a_stock_agent(root, model, briefs)
     assert len(stock) == len(ours), "both made the same calls"
     fixed, stock_fixed = max(map(fixed_chars, ours)), min(map(fixed_chars, stock))
+    turn = Row("One agent turn, folder and ingest included", seconds, "s")
     coordinating = sum(chat.role in ("manager", None) for chat in ours)
     return [
-        Row("Fixed chars in a model call, the heaviest worker", fixed, "chars"),
-        Row("Fixed chars in a model call, a stock agent", stock_fixed, "chars"),
-        at_least("Fixed chars, stock against ours", stock_fixed / fixed, "times", 6),
-        Row("Model calls that only coordinate", coordinating, "calls", "0", not coordinating),
-        Row("One agent turn", turn, "s"),
-        Row("One agent turn, `openclaw agent`", by_cli, "s"),
-        Row("One agent turn, a bare WebSocket", bare, "s"),
-        at_least("One agent turn, the CLI against ours", by_cli / turn, "times", 4),
-        Row(f"Input of a standard workflow, {len(ours)} calls", input_tokens(ours), "tokens"),
-        Row("Input of the same calls by a stock agent", input_tokens(stock), "tokens"),
+        beside(
+            Row("Fixed characters in a model call, the heaviest worker", fixed, ""),
+            "a stock agent",
+            stock_fixed,
+            6,
+        ),
+        beside(
+            Row(f"Input tokens of a standard workflow, {len(ours)} calls", input_tokens(ours), ""),
+            "the same calls by a stock agent",
+            input_tokens(stock),
+        ),
+        under("Model calls that only coordinate", coordinating, "", 0),
+        beside(turn, "`openclaw agent`", by_cli, 4),
+        beside(turn, "a bare WebSocket", bare),
         under("Installing seven agents into a running Gateway", install, "s", 20),
     ]

@@ -7,7 +7,7 @@ import subprocess
 import sys
 import time
 
-from benchmarks.rows import Row, under
+from benchmarks.rows import Row, beside, under
 from benchmarks.timing import scratch
 from clawline_agent_runner.brief import write_brief
 from clawline_agent_runner.folder import RunFolder
@@ -73,10 +73,8 @@ def folder_rows(stack, records, repo, root, times):
         samples.append((peer, *ours))
     peer, tree, whole = map(statistics.median, zip(*samples, strict=True))
     return [
-        Row("`git worktree add`", peer, "s"),
         Row("A run's tree", tree, "s"),
-        Row("A run's folder, with its brief and dependencies", whole, "s"),
-        Row("That, against `git worktree add`", whole / peer, "times", "at most 1", whole <= peer),
+        beside(Row("A run's folder, with its brief", whole, "s"), "`git worktree add`", peer, 1),
     ]
 
 
@@ -98,5 +96,5 @@ def measure(peers: bool) -> list[Row]:
                 name = f"Intake of the {which} workflow, {count:,} files"
                 rows.append(Row(name, report.phases[0].seconds, "s"))
             records = stack.records(status)
-        rows.append(under("Set-ups for both workflows", len(stamps), "", 2))
+        rows.append(under("Set-ups for both workflows", len(stamps), "", 1))
         return rows + (folder_rows(stack, records, repo, root, 7) if peers else [])
