@@ -1,50 +1,31 @@
 """Serving tools to OpenClaw over MCP."""
 
 import asyncio
-import contextlib
-import functools
+import pkgutil
 import socket
-from collections.abc import Awaitable, Callable, Iterator
-
-import uvicorn
-from mcp.server.mcpserver import MCPServer
-
-from clawline_shared.errors import ClawlineError
+from collections.abc import Awaitable, Callable
 
 Tool = Callable[..., Awaitable[str]]
 
-
-class _Server(uvicorn.Server):
-    @contextlib.contextmanager
-    def capture_signals(self) -> Iterator[None]:
-        yield  # Signals belong to the program that runs the services.
+_SERVER = "clawline_shared.mcp_server:ToolServer"
 
 
 async def serve_tools(name: str, tools: dict[Tool, str], listener: socket.socket) -> None:
-    """Each tool comes with its description. A refusal reaches the model as the tool's text."""
-    server = MCPServer(name, log_level="WARNING")
-    for tool, description in tools.items():
-        server.add_tool(_explaining(tool), description=description, structured_output=False)
-    app = server.streamable_http_app(stateless_http=True, json_response=True)
-    web = _Server(
-        uvicorn.Config(
-            app, log_config=None, access_log=False, ws="none", timeout_graceful_shutdown=1
-        )
-    )
-    serving = asyncio.create_task(web.serve([listener]))
+    """Each tool comes with its description. A refusal reaches the model as the tool's text.
+
+    The MCP library takes 30 MB and half a second to import, so that waits for the first caller,
+    who is held in the listener's backlog, and happens off the event loop.
+    """
+    with listener:
+        await _first_caller(listener)
+        make = await asyncio.to_thread(pkgutil.resolve_name, _SERVER)
+        await make(name, tools).serve_until_cancelled(listener)
+
+
+async def _first_caller(listener: socket.socket) -> None:
+    loop, called = asyncio.get_running_loop(), asyncio.Event()
+    loop.add_reader(descriptor := listener.fileno(), called.set)
     try:
-        await asyncio.shield(serving)
+        await called.wait()
     finally:
-        web.should_exit = True
-        await serving
-
-
-def _explaining(tool: Tool) -> Tool:
-    @functools.wraps(tool)
-    async def call(**arguments: object) -> str:
-        try:
-            return await tool(**arguments)
-        except ClawlineError as error:
-            return f"[refused: {error.message}]"
-
-    return call
+        loop.remove_reader(descriptor)

@@ -9,15 +9,12 @@ from typing import Any, cast
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
-from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from pydantic import ValidationError
 from pydantic_core import to_json
 
 from clawline_monitor import access, queries, shapes
 from clawline_monitor.board import Filter
 from clawline_monitor.changes import Cursor
-from clawline_monitor.markdown import tree_of
-from clawline_monitor.metrics import Metrics
 from clawline_monitor.openapi import JSON, Route, document
 from clawline_monitor.view import View
 from clawline_monitor.viewers import Viewers
@@ -95,6 +92,8 @@ async def _messages(request: web.Request, query: queries.MessagesQuery) -> shape
 
 
 async def _shown(message: Message) -> shapes.Shown:
+    from clawline_monitor.markdown import tree_of  # A monitor that nobody reads needs no parser.
+
     await asyncio.sleep(0)  # Between messages, the other viewers are served.
     tree = tree_of(message.text)
     return shapes.Shown(
@@ -117,8 +116,9 @@ async def _changes(request: web.Request, query: queries.ChangesQuery) -> web.Res
 
 async def _metrics(request: web.Request, query: queries.Query) -> web.Response:
     """Metrics for Prometheus."""
-    text = generate_latest(Metrics(request.app[VIEW], request.app[VIEWERS]))
-    return web.Response(body=text, headers={"Content-Type": CONTENT_TYPE_PLAIN_0_0_4})
+    from clawline_monitor.metrics import Metrics  # Most monitors are never asked for them.
+
+    return Metrics(request.app[VIEW], request.app[VIEWERS]).response()
 
 
 async def _openapi(request: web.Request, query: queries.Query) -> dict[str, Any]:

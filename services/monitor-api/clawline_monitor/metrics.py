@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -17,6 +19,10 @@ class Metrics(Collector):
     def __init__(self, view: View, viewers: Viewers) -> None:
         self._view = view
         self._viewers = viewers
+
+    def response(self) -> web.Response:
+        headers = {"Content-Type": CONTENT_TYPE_PLAIN_0_0_4}
+        return web.Response(body=generate_latest(self), headers=headers)
 
     def collect(self) -> Iterator[Metric]:
         view, viewers, health = self._view, self._viewers, self._view.health()
