@@ -13,6 +13,7 @@ PARTS = [
     "agents",
     "probe",
     "commands",
+    "idle",
     "ingest",
     "monitor",
     "repositories",

@@ -8,9 +8,10 @@ from statistics import median
 
 import psutil
 
-from benchmarks.orchestration import run_workflows
+from benchmarks.orchestration import clawline
 from benchmarks.rows import Row, at_least, under
 from benchmarks.timing import scratch
+from benchmarks.work import Work
 from tests.support.agent.puppet import DOUBLE
 from tests.support.repositories import make_repository
 from tests.support.stack import DELIVERED, SCRIPTED_AGENTS, SERVICES, Stack, joining, paused
@@ -56,13 +57,18 @@ def workflows_a_minute(root, nodes, count):
 
 def growth(root, count):
     """This process runs the orchestrator, ingest and the shared worker code."""
-    sizes = []
 
-    def note_size():
-        gc.collect()
-        sizes.append(psutil.Process().memory_info().rss / 1e6)
+    async def sizes_after_batches():
+        work, sizes = Work(Stack(root).settings), []
+        async with clawline(work) as run:
+            for _ in range(count // 50):
+                await run(50)
+                work.hand_offs.clear()
+                gc.collect()
+                sizes.append(psutil.Process().memory_info().rss / 1e6)
+        return sizes
 
-    asyncio.run(run_workflows(Stack(root).settings, count // 50, 50, note_size))
+    sizes = asyncio.run(sizes_after_batches())
     early = sizes[len(sizes) // 10]
     return [
         Row(f"Memory after {count // 10:,} workflows", early, "MB"),

@@ -94,6 +94,14 @@ need_proxies() {
   [ ${#packages[@]} = 0 ] || install_packages "${packages[@]}"
 }
 
+need_temporal() {
+  export PATH=$PATH:$RIG/temporal/bin
+  have temporal && return
+  have micromamba || { say "Put Temporal's CLI, \`temporal\`, on PATH."; return 1; }
+  say "Installing Temporal"
+  micromamba create -q -y -p "$RIG/temporal" -c conda-forge temporalio-cli >&2
+}
+
 # For the tests marked `toolchains`. Debian's Java libraries serve as Maven's registry.
 need_toolchains() {
   have micromamba || { say "The toolchains come from conda-forge. Install micromamba."; return 1; }

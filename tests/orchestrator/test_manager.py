@@ -51,7 +51,7 @@ def test_a_manager_that_is_down_is_not_woken_again_and_a_person_goes_on(world):
     workflow = world.submit()
     world.engine.expire(wake_after_fruitless_triage(world, workflow).id)
     world.restart()
-    world.engine.turn(workflow)
+    world.engine.take_turns([workflow])
     assert world.queued() == []
     world.decide(workflow, "answer")
     world.work_until()

@@ -138,6 +138,12 @@ class Workflow(RuleBasedStateMachine):
         elif state.workflow.condition != "TERMINAL":
             assert people.choices(state)
 
+    @invariant()
+    def what_is_kept_in_memory_is_what_the_tables_hold(self):
+        kept, stored = self.world.state(self.id), self.world.engine.store.read(self.id)
+        assert kept == stored.draft(kept.now)
+        assert list(kept.tasks) == list(stored.tasks)
+
     def teardown(self):
         try:
             if self.id:

@@ -35,9 +35,9 @@ class World:
     def close(self):
         self.held.close()
 
-    def submit(self, **fields):
+    def submit(self, request="Add double", **fields):
         fields = {"command_id": f"c{next(self.count)}", "actor": "owner", **fields}
-        return self.engine.submit(Submit(request="Add double", repo="/calculator", **fields))
+        return self.engine.submit(Submit(request=request, repo="/calculator", **fields))
 
     def decide(self, workflow, action, **fields):
         fields = {"command_id": f"c{next(self.count)}", "actor": "owner", "note": "So.", **fields}
@@ -51,7 +51,7 @@ class World:
 
     def take_turns(self):
         while self.engine.due:
-            self.engine.turn(next(iter(self.engine.due)))
+            self.engine.take_turns(list(self.engine.due))
 
     def queued(self):
         return [

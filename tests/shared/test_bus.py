@@ -6,9 +6,11 @@ import pytest
 
 from clawline_shared.bus import subjects
 from clawline_shared.bus.connection import NoAnswerError, connect
+from clawline_shared.bus.held import Held, HeldJobs
 from clawline_shared.bus.subjects import User
 from clawline_shared.contracts.commands import Page, Statuses
-from clawline_shared.contracts.jobs import Claim, Grant
+from clawline_shared.contracts.core import Scope
+from clawline_shared.contracts.jobs import Claim, Close, Grant, Job, Settlement
 from clawline_shared.credentials import read_credential
 from clawline_shared.errors import ClawlineError
 
@@ -62,3 +64,14 @@ async def test_a_cancellation_that_comes_with_the_reply_is_not_lost(stack):
         reply.add_done_callback(lambda _: asking.cancel())
         await asyncio.wait([asking])
         assert asking.cancelled()
+
+
+def test_a_held_job_is_adopted_from_its_last_whole_note(tmp_path):
+    scope = Scope(workflow="wf", task="t", run="r")
+    job = Job(id="j", scope=scope, repository="r", node="home", work=Close(session="a\u2028b\n"))
+    held, jobs = Held(job=job, holder="one"), HeldJobs(tmp_path)
+    (tmp_path / "one").write_text(held.model_dump_json() + '\n{"job": {"id', "utf-8")
+    assert jobs.left_over() == [held.but(adoptions=1)]
+    settled = held.but(settlement=Settlement(job="j", holder="one"))
+    jobs.note(settled)
+    assert jobs.left_over() == [settled.but(adoptions=1)]

@@ -88,7 +88,7 @@ class Commands:
         return views.status(self._store.load(self._engine.decide(command)))
 
     async def _turn(self, about: About) -> Turned:
-        outcome = self._engine.turn(self._store.find(about.workflow))
+        (outcome,) = self._engine.take_turns([self._store.find(about.workflow)])
         return Turned(turn=outcome, status=await self._status(about))
 
     async def _status(self, about: About) -> Status:
@@ -116,7 +116,7 @@ class Commands:
         return await self._bus.ask(subject, work, Exported, timeout=80)
 
     async def _audit(self, about: About) -> Audited:
-        state = self._store.load(self._store.find(about.workflow))
+        state = self._store.read(self._store.find(about.workflow))
         workflow = state.workflow
         faults = list(audit.record_faults(state, self._store.events_of(workflow.id)))
         if not self._upkeep.is_pruned(workflow.id):

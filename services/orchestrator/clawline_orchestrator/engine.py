@@ -1,4 +1,4 @@
-"""Joins the pure rules to the store. Each method is one transaction, and none touches the bus."""
+"""Joins the pure rules to the store. Each change is all or nothing, and none touches the bus."""
 
 import json
 import secrets
@@ -45,7 +45,7 @@ class Engine:
         self.due = dict.fromkeys(store.active())
         self.on_commit: Callable[[], None] = lambda: None
         self._settings = settings
-        self._graph = TurnGraph(settings.layout.database, store.load, self.commit)
+        self._graph = TurnGraph(settings.layout.database, store.load)
 
     def close(self) -> None:
         self._graph.close()
@@ -60,21 +60,44 @@ class Engine:
             self.due[state.workflow.id] = None
         self.on_commit()
 
-    def turn(self, workflow: str) -> TurnOutcome:
-        self.due.pop(workflow, None)
+    def take_turns(self, workflows: list[str]) -> list[TurnOutcome]:
+        """One turn of each, committed together."""
+        try:
+            turns = [self._decide(workflow) for workflow in workflows]
+            for workflow in workflows:
+                self.due.pop(workflow, None)
+            with self.store.writing():
+                return [self._carry_out(*turn) for turn in turns]
+        except (sqlite3.OperationalError, CannotStoreError) as error:
+            self.due |= dict.fromkeys(workflows)
+            raise CannotStoreError(error) from None
+
+    def _decide(self, workflow: str) -> tuple[TurnOutcome, State | None]:
         try:
             return self._graph.turn(workflow)
+        except sqlite3.OperationalError:
+            raise
         except Exception as error:
-            if isinstance(error, sqlite3.OperationalError | CannotStoreError):
-                self.due[workflow] = None
-                raise CannotStoreError(error) from None
-            # One workflow's fault must neither stop the others nor leave this one waiting unseen.
-            log().exception("turn.failed", workflow=workflow)
-            state = self.store.load(workflow)
-            if state.workflow.condition is Condition.ACTIVE:
-                state.stand(Condition.HOLD, f"The orchestrator failed on this workflow: {error!r}")
-                self.commit(state)
-            return TurnOutcome(state.workflow.condition)
+            return self._failed(workflow, error)
+
+    def _carry_out(self, outcome: TurnOutcome, draft: State | None) -> TurnOutcome:
+        if draft:
+            try:
+                self.commit(draft)
+            except CannotStoreError:
+                raise
+            except Exception as error:
+                outcome, draft = self._failed(draft.workflow.id, error)
+                self.commit(draft)
+        return outcome
+
+    def _failed(self, workflow: str, error: Exception) -> tuple[TurnOutcome, State]:
+        """One workflow's fault must neither stop the others nor leave this one waiting unseen."""
+        log().exception("turn.failed", workflow=workflow)
+        state = self.store.load(workflow)
+        if state.workflow.condition is Condition.ACTIVE:
+            state.stand(Condition.HOLD, f"The orchestrator failed on this workflow: {error!r}")
+        return TurnOutcome(state.workflow.condition), state
 
     def submit(self, command: Submit | Revise) -> str:
         if known := self.store.workflow_of_command(command.command_id):

@@ -25,16 +25,14 @@ class Turn(TypedDict, total=False):
     outcome: str
     facts: Annotated[Facts, UntrackedValue]
     step: Annotated[Step | None, UntrackedValue]
+    draft: Annotated[State, UntrackedValue]
 
 
 class TurnGraph:
-    def __init__(
-        self, database: Path, load: Callable[[str], State], commit: Callable[[State], None]
-    ) -> None:
+    def __init__(self, database: Path, load: Callable[[str], State]) -> None:
         # LangSmith's variables may be set for other programs. No turn leaves this machine.
         langsmith.configure(enabled=False)
         self._load = load
-        self._commit = commit
         # A connection of its own: on the store's, it would commit a half-done transaction.
         # Checkpoints can all be lost, so they need no fsync.
         self._connection = sqlite3.connect(database, check_same_thread=False)
@@ -47,7 +45,7 @@ class TurnGraph:
         graph.add_node("classify", _classify)
         graph.add_node("policy", _policy)
         graph.add_node("check", _check)
-        graph.add_node("build", self._build)
+        graph.add_node("build", _build)
         graph.add_edge(START, "guard")
         graph.add_conditional_edges("guard", _after_guard, ["classify", END])
         graph.add_edge("classify", "policy")
@@ -56,7 +54,8 @@ class TurnGraph:
         graph.add_edge("build", END)
         self._graph = graph.compile(checkpointer=saver)
 
-    def turn(self, workflow: str) -> TurnOutcome:
+    def turn(self, workflow: str) -> tuple[TurnOutcome, State | None]:
+        """How the turn ends once its draft, if it has one, is committed."""
         # The last turn's checkpoint is superseded by this one's.
         with self._connection:
             for table in ("checkpoints", "writes"):
@@ -65,7 +64,7 @@ class TurnGraph:
         end = self._graph.invoke(
             start, {"configurable": {"thread_id": workflow}}, durability="exit"
         )
-        return TurnOutcome(end["outcome"])
+        return TurnOutcome(end["outcome"]), end.get("draft")
 
     def close(self) -> None:
         self._connection.close()
@@ -74,13 +73,7 @@ class TurnGraph:
         loaded = self._load(state["workflow"])
         if stopped := routing.guard(loaded):
             return {"revision": loaded.workflow.revision, "outcome": stopped.value}
-        return {"facts": Facts(loaded)}
-
-    def _build(self, state: Turn) -> Turn:
-        assert state["step"]
-        draft, outcome = routing.build(state["facts"].state, state["step"])
-        self._commit(draft)
-        return {"revision": draft.workflow.revision, "outcome": outcome.value}
+        return {"revision": loaded.workflow.revision, "facts": Facts(loaded)}
 
 
 def _after_guard(state: Turn) -> str:
@@ -98,3 +91,9 @@ def _policy(state: Turn) -> Turn:
 def _check(state: Turn) -> Turn:
     assert state["step"]
     return {"step": routing.check(state["facts"], state["step"])}
+
+
+def _build(state: Turn) -> Turn:
+    assert state["step"]
+    draft, outcome = routing.build(state["facts"].state, state["step"])
+    return {"draft": draft, "outcome": outcome.value}

@@ -8,6 +8,7 @@ from typing import NoReturn
 from nats.aio.msg import Msg
 
 from clawline_orchestrator.engine import Engine
+from clawline_orchestrator.pump import Pump
 from clawline_orchestrator.store import CannotStoreError
 from clawline_shared.bus import subjects
 from clawline_shared.bus.connection import Bus
@@ -30,10 +31,11 @@ from clawline_shared.errors import ClawlineError
 class Leases:
     """Clocks are not stored: after an outage of its own, every lease starts afresh."""
 
-    def __init__(self, bus: Bus, engine: Engine, seconds: float) -> None:
+    def __init__(self, bus: Bus, engine: Engine, pump: Pump) -> None:
         self._bus = bus
         self._engine = engine
-        self._seconds = seconds
+        self._change = pump.change
+        self._seconds = bus.settings.lease_seconds
         self._clocks: dict[str, asyncio.TimerHandle] = {}
 
     async def bind(self) -> None:
@@ -85,13 +87,13 @@ class Leases:
             self._stop(job)
 
     async def _claim(self, worker: str, claim: Claim) -> Grant:
-        return self._keep(claim.job, self._engine.claim(worker, claim))
+        return self._keep(claim.job, await self._change(lambda: self._engine.claim(worker, claim)))
 
     async def _renew(self, renewal: Renewal) -> Grant:
-        return self._keep(renewal.job, self._engine.renew(renewal))
+        return self._keep(renewal.job, await self._change(lambda: self._engine.renew(renewal)))
 
     async def _settle(self, settlement: Settlement) -> Done:
-        if job := self._engine.settle(settlement):
+        if job := await self._change(lambda: self._engine.settle(settlement)):
             self._stop(job.id)
             ended = settlement.result
             # Every turn of a run has the same harness, so the first one stands for it.

@@ -88,7 +88,7 @@ def check(facts: Facts, step: Step) -> Step:
 
 def build(state: State, step: Step) -> tuple[State, TurnOutcome]:
     """The records, jobs and events that carry the step out, in a draft for the store."""
-    draft = state.draft()
+    draft = state.draft(state.now)
     match step:
         case Work():
             return draft, _work(draft, step)

@@ -1,9 +1,8 @@
-"""Starts the orchestrator's parts, and takes the turns that are due."""
+"""Starts the orchestrator's parts."""
 
 import asyncio
 import contextlib
 from collections.abc import Callable
-from typing import NoReturn
 
 import nats.errors
 
@@ -11,8 +10,9 @@ from clawline_orchestrator.commands import Commands
 from clawline_orchestrator.database import open_database
 from clawline_orchestrator.engine import Engine
 from clawline_orchestrator.leases import Leases
+from clawline_orchestrator.pump import Pump
 from clawline_orchestrator.relay import Relay
-from clawline_orchestrator.store import CannotStoreError, Store
+from clawline_orchestrator.store import Store
 from clawline_orchestrator.upkeep import Upkeep
 from clawline_shared.bus import streams, subjects
 from clawline_shared.bus.connection import Bus, cancellable, connect
@@ -29,14 +29,14 @@ async def serve(settings: Settings, ready: Callable[[], None]) -> None:
     ):
         async with connect(settings, subjects.User.ORCHESTRATOR) as bus:
             await _declare(bus)
-            relay, turn_due = Relay(bus, engine.store), asyncio.Event()
+            relay, pump = Relay(bus, engine.store), Pump(engine)
 
             def on_commit() -> None:
                 relay.wake()
-                turn_due.set()
+                pump.wake()
 
             engine.on_commit = on_commit
-            with contextlib.closing(Leases(bus, engine, settings.lease_seconds)) as leases:
+            with contextlib.closing(Leases(bus, engine, pump)) as leases:
                 await leases.bind()
                 upkeep = Upkeep(bus, connection, engine)
                 capability = read_credential(settings.layout.capability)
@@ -46,7 +46,7 @@ async def serve(settings: Settings, ready: Callable[[], None]) -> None:
                     group.create_task(relay.run())
                     group.create_task(leases.watch_nodes())
                     group.create_task(hourly(upkeep.tidy))
-                    group.create_task(_take_turns(engine, turn_due))
+                    group.create_task(pump.run())
 
 
 async def _declare(bus: Bus) -> None:
@@ -58,17 +58,3 @@ async def _declare(bus: Bus) -> None:
         except (nats.errors.Error, TimeoutError) as error:
             log().warning("bus.not_ready", cause=repr(error))
             await asyncio.sleep(1)
-
-
-async def _take_turns(engine: Engine, due: asyncio.Event) -> NoReturn:
-    while True:
-        due.clear()
-        if engine.due:
-            try:
-                engine.turn(next(iter(engine.due)))
-                await asyncio.sleep(0)
-            except CannotStoreError as error:
-                log().error("turn.not_stored", cause=error.message)
-                await asyncio.sleep(2)
-        else:
-            await due.wait()

@@ -3,7 +3,7 @@
 Nothing here does I/O: jobs and events are recorded, and the store's outbox sends them.
 """
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime
 
 from clawline_orchestrator.records import (
@@ -53,14 +53,17 @@ class State:
     def has_changes(self) -> bool:
         return bool(self.changed or self.events) or self.workflow is not self.loaded
 
-    def draft(self) -> "State":
-        """A copy to make changes in. Records are frozen, so only the containers are copied."""
-        containers = {
-            name: value.copy()
-            for name, value in vars(self).items()
-            if isinstance(value, dict | list)
-        }
-        return replace(self, **containers)  # type: ignore[arg-type]
+    def draft(self, now: datetime) -> "State":
+        """The same records, to make new changes to. They are frozen, so they are not copied."""
+        return State(
+            self.workflow,
+            self.settings,
+            now,
+            self.tasks.copy(),
+            self.runs.copy(),
+            self.dispatches.copy(),
+            self.approvals.copy(),
+        )
 
     def add(self, record: Child) -> None:
         match record:

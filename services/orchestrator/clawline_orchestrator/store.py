@@ -12,7 +12,7 @@ from clawline_orchestrator.records import Approval, Dispatch, Run, Task, Workflo
 from clawline_orchestrator.state import Child, State
 from clawline_shared.bus import subjects
 from clawline_shared.bus.connection import CANNOT_STORE
-from clawline_shared.contracts.core import Scope
+from clawline_shared.contracts.core import Condition, Scope
 from clawline_shared.contracts.events import TYPE_PREFIX, Event
 from clawline_shared.contracts.jobs import Job
 from clawline_shared.errors import ClawlineError
@@ -70,16 +70,49 @@ class Store:
         self._connection = connection
         self._execute = connection.execute
         self._settings = settings
+        # Each active workflow as it was last saved, since parsing it again is most of a change.
+        self._saved: dict[str, State] = {}
+
+    @property
+    def going(self) -> int:
+        """How many workflows this process has been working on, and have not stopped."""
+        return len(self._saved)
 
     @contextlib.contextmanager
     def writing(self) -> Iterator[None]:
+        """All or nothing. Inside another, it can fail alone, and is on disk with the outermost."""
         try:
-            with self._connection:
-                yield
+            if self._connection.in_transaction:
+                with self._savepoint():
+                    yield
+            else:
+                with self._connection:
+                    self._execute("BEGIN")
+                    yield
         except sqlite3.OperationalError as error:
             raise CannotStoreError(error) from None
 
+    @contextlib.contextmanager
+    def _savepoint(self) -> Iterator[None]:
+        self._execute("SAVEPOINT change")
+        try:
+            yield
+        except sqlite3.OperationalError:
+            raise  # The outermost gives up, and SQLite may have rolled it back already.
+        except Exception:
+            self._execute("ROLLBACK TO change")
+            raise
+        self._execute("RELEASE change")
+
     def load(self, workflow: str) -> State:
+        if saved := self._saved.get(workflow):
+            query = "SELECT 1 FROM workflow WHERE id = ? AND revision = ?"
+            if self._execute(query, (workflow, saved.workflow.revision)).fetchone():
+                return saved.draft(datetime.now(UTC))
+        return self.read(workflow)
+
+    def read(self, workflow: str) -> State:
+        """From the tables, whoever has changed them."""
         (body,) = self._execute("SELECT body FROM workflow WHERE id = ?", [workflow]).fetchone()
         state = State(Workflow.model_validate_json(body), self._settings, datetime.now(UTC))
         for model, table in _TABLES.items():
@@ -118,6 +151,10 @@ class Store:
             self._execute("UPDATE outbox SET status = 'REVOKED' WHERE id = ?", [job_id])
         for job in state.jobs:
             self.enqueue(job)
+        if after.condition is Condition.ACTIVE:
+            self._saved[after.id] = state.draft(state.now)
+        else:
+            self._saved.pop(after.id, None)
 
     def _append_events(self, state: State, last: int) -> None:
         workflow = state.workflow.id

@@ -28,10 +28,10 @@ class HeldJobs:
         self._folder = folder
 
     def note(self, held: Held) -> None:
-        partial = self._folder / f"{held.holder}.partial"
-        with contextlib.suppress(OSError):
-            partial.write_text(held.model_dump_json(), "utf-8")
-            partial.replace(self._folder / held.holder)
+        """The last whole line counts. Replacing the file would make ext4 write it out at once."""
+        path = self._folder / held.holder
+        with contextlib.suppress(OSError), path.open("a", encoding="utf-8") as file:
+            file.write("\n" + held.model_dump_json())
 
     def drop(self, held: Held) -> None:
         (self._folder / held.holder).unlink(missing_ok=True)
@@ -39,10 +39,17 @@ class HeldJobs:
     def left_over(self) -> list[Held]:
         found = []
         for path in self._folder.iterdir():
-            with contextlib.suppress(ValidationError):
-                held = Held.model_validate_json(path.read_bytes())
-                if not path.suffix and (held.settlement or held.adoptions < _MOST_ADOPTIONS):
-                    found.append(held.but(adoptions=held.adoptions + 1))
-                    continue
-            path.unlink()
+            held = _last_note(path)
+            if held and (held.settlement or held.adoptions < _MOST_ADOPTIONS):
+                found.append(held.but(adoptions=held.adoptions + 1))
+            else:
+                path.unlink()
         return found
+
+
+def _last_note(path: Path) -> Held | None:
+    for line in reversed(path.read_bytes().splitlines()):
+        with contextlib.suppress(ValidationError):
+            held = Held.model_validate_json(line)
+            return held if held.holder == path.name else None
+    return None
