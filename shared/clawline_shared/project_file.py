@@ -1,6 +1,7 @@
 """A repository's settings as people write them: in `clawline.toml`, or in a file outside it."""
 
 import difflib
+import re
 import tomllib
 from pathlib import PurePosixPath
 from typing import Annotated, Any, TypeVar
@@ -106,7 +107,12 @@ def read_table(raw: bytes, name: object) -> dict[str, Any]:
     try:
         if len(raw) > _FILE_LIMIT:
             raise ValueError(f"it is over the limit of {_FILE_LIMIT:,} bytes")
-        return _lower(tomllib.loads(raw.decode("utf-8-sig")))
+        text = raw.decode("utf-8-sig")
+        # Text that is copied from a web page has them, and a shell takes them as part of a word.
+        if found := re.search("^[^#\n\xa0]*+\xa0", text, re.MULTILINE):
+            line = text.count("\n", 0, found.end()) + 1
+            raise ValueError(f"line {line} has a no-break space. Type a plain one, or \\u00A0")
+        return _lower(tomllib.loads(text))
     except UnicodeDecodeError:
         raise refusal(name, "it is not UTF-8.") from None
     except (ValueError, RecursionError) as error:

@@ -244,12 +244,20 @@ def _check_env_file(path: Path) -> None:
     except UnicodeDecodeError:
         raise ClawlineError("BAD_SETTING", f"{path} is not UTF-8. Save it as UTF-8.") from None
     names = [variable_name(field) for field in Settings.model_fields]
+    set_in: dict[str, int] = {}
     for binding in parse_stream(io.StringIO(text)):
         source = binding.original.string
         line = binding.original.line + source[: len(source) - len(source.lstrip())].count("\n")
         name = (binding.key or "").upper()
         if binding.error or (name and (binding.value is None or not name.isidentifier())):
             raise ClawlineError("BAD_SETTING", f"{path}, line {line}: write it as NAME=value.")
+        if binding.value:
+            set_in[name] = line
+        elif name in set_in:
+            raise ClawlineError(
+                "BAD_SETTING",
+                f"{path}, line {line}: the empty {name} undoes line {set_in[name]}. Remove one.",
+            )
         if name.startswith((PREFIX, "MONITOR_")) and name not in names:
             nearest = difflib.get_close_matches(name, names, n=1, cutoff=0)[0]
             raise ClawlineError(
