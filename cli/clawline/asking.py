@@ -1,7 +1,6 @@
 """Asking for a decision in place, when `--wait` has a person at the terminal."""
 
 import contextlib
-import sys
 from collections.abc import Callable
 from typing import get_args
 
@@ -9,10 +8,6 @@ from clawline.terminal import tell
 from clawline_shared.contracts.commands import Decide, Status, Topic
 from clawline_shared.errors import ClawlineError
 from clawline_shared.submitting import new_command
-
-
-def someone_is_there() -> bool:
-    return all(stream and stream.isatty() for stream in (sys.stdin, sys.stdout, sys.stderr))
 
 
 def ask(status: Status, show_topic: Callable[[Topic], None]) -> Decide | None:
@@ -27,7 +22,8 @@ def ask(status: Status, show_topic: Callable[[Topic], None]) -> Decide | None:
         tell(f"\nType {choices}; or to look first: {', '.join(topics)}. Enter leaves it for later.")
         try:
             word, _, rest = input("> ").strip().removeprefix("show ").partition(" ")
-        except EOFError:
+        except (EOFError, KeyboardInterrupt):
+            tell("")
             return None
         word, rest = word.lower(), rest.strip()
         try:

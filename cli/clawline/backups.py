@@ -12,6 +12,7 @@ from typing import IO
 
 from dotenv.parser import parse_stream
 
+from clawline.home import make_runtime_root
 from clawline_shared.errors import ClawlineError
 from clawline_shared.files import write_atomically
 from clawline_shared.public_text import Masker
@@ -48,7 +49,7 @@ def restore_backup(settings: Settings, source: IO[bytes]) -> None:
     layout = settings.layout
     if layout.database.exists():
         raise ClawlineError("NOT_EMPTY", f"{layout.database} exists. Restore into an empty home.")
-    layout.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    make_runtime_root(settings)
     layout.database.parent.mkdir(parents=True, exist_ok=True)
     places = {"home": settings.home, "runtime": layout.root}
     with tempfile.TemporaryDirectory(dir=layout.database.parent) as scratch:

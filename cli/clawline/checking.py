@@ -6,7 +6,10 @@ import time
 from dataclasses import dataclass
 
 from clawline.client import open_client
+from clawline.home import make_runtime_root
 from clawline.progress import wait_for_stop
+from clawline.status_view import rejoining
+from clawline.terminal import if_interrupted, working
 from clawline_shared.contracts.commands import About, Snapshot, Status, Submit
 from clawline_shared.contracts.core import Failure, Scope
 from clawline_shared.contracts.evidence import TestEvidence
@@ -14,6 +17,8 @@ from clawline_shared.contracts.jobs import Environment, Job, Pin, Pinned, Test
 from clawline_shared.errors import ClawlineError
 from clawline_shared.layout import repository_id
 from clawline_shared.settings import Settings
+
+_STOPPED = "The check was stopped, and nothing goes on. `clawline repo check` starts it again."
 
 
 @dataclass
@@ -31,8 +36,11 @@ async def check(settings: Settings, submit: Submit) -> Checked:
         except ClawlineError:
             if settings.nats_url:
                 raise
-            return await _here(settings, submit)
-        status = await wait_for_stop(client, await client.ask("submit", submit, Status))
+            with if_interrupted(_STOPPED), working("Set-up and the tests"):
+                return await _here(settings, submit)
+        status = await client.ask("submit", submit, Status)
+        with if_interrupted(f"The check goes on. Rejoin it with `{rejoining(status)}`."):
+            status = await wait_for_stop(client, status)
         records = await client.ask("snapshot", About(workflow=status.workflow_id), Snapshot)
     checked = Checked()
     for task in records.tasks:
@@ -69,7 +77,7 @@ async def _here(settings: Settings, submit: Submit) -> Checked:
         id="base", scope=scope, repository=repository_id(submit.repo), node=settings.node, work=work
     )
     lease, checked = Lease(job, time.monotonic()), Checked()
-    settings.layout.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    make_runtime_root(settings)
     let_sandboxes_read()
     with (
         only_one(settings.layout.sandbox / "test-runner.lock", "test-runner or check"),

@@ -62,8 +62,7 @@ class Evidence:
 
     async def _diff(self) -> Shown:
         changes = await self._ask("changes", Changes)
-        for subject in changes.left_out:
-            tell(f'"{subject}" is left out, since it conflicts with the rest.')
+        tell_left_out(changes.left_out)
         diff = Blobs(self.layout.blobs).read(changes.diff)
         text = diff.decode(errors="replace")
         return Shown(text, {"diff": text, "left_out": changes.left_out}, diff)
@@ -176,6 +175,11 @@ class Evidence:
                 }
             entries += [{"from": who, "text": text} for who, text in own.items() if text.strip()]
         return entries
+
+
+def tell_left_out(commit_subjects: list[str]) -> None:
+    for subject in commit_subjects:
+        tell(f'"{subject}" is left out, since it conflicts with the rest.')
 
 
 def _with_lists(opening: str, lists: dict[str, list[str]]) -> str:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Awaitable, Callable
 from typing import TYPE_CHECKING, TypeVar
 
-from clawline.terminal import show, show_json, tell
+from clawline.terminal import if_interrupted, show, show_json, someone_is_there, tell
 from clawline_shared.errors import ClawlineError
 
 if TYPE_CHECKING:
@@ -30,13 +30,14 @@ def with_client(action: Callable[["Client"], Awaitable[Value]]) -> Value:
 
 def conclude(action: Action, *, wait: bool, as_json: bool, from_start: bool = False) -> int:
     """Give a command, wait if asked to, print the status, and give the exit code."""
-    from clawline.asking import ask, someone_is_there
-    from clawline.progress import exit_code, show_status
+    from clawline.asking import ask
+    from clawline.status_view import exit_code, rejoining, show_status
 
     status = _follow(action, wait=wait, from_start=from_start)
     show_status(status, as_json=as_json)
     while wait and status.next and not as_json and someone_is_there():
         if not (decision := ask(status, functools.partial(show_topic, status.workflow_id))):
+            tell(f"It waits for you. Rejoin it with `{rejoining(status)}`.")
             break
         try:
             status = _follow(functools.partial(_decide_on, status, decision), wait=True)
@@ -61,15 +62,17 @@ async def _decide_on(seen: "Status", decision: "Decide", client: "Client") -> "S
 
 def _follow(action: Action, *, wait: bool, from_start: bool = False) -> "Status":
     from clawline.progress import wait_for_stop
+    from clawline.status_view import rejoining
+    from clawline_shared.logs import configure_logging
 
     async def main(client: "Client") -> "Status":
         status = await action(client)
-        try:
-            return await wait_for_stop(client, status, from_start=from_start) if wait else status
-        except asyncio.CancelledError:
-            tell(f"It goes on. Rejoin it with `clawline status {status.workflow_id} --wait`.")
-            raise
+        with if_interrupted(f"It goes on. Rejoin it with `{rejoining(status)}`."):
+            return await wait_for_stop(client, status, from_start=from_start)
 
+    if not wait:
+        return with_client(action)
+    configure_logging("error")  # The progress tells of an outage in words.
     return with_client(main)
 
 

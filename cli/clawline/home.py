@@ -5,7 +5,7 @@ from pathlib import Path
 from clawline_shared.bus.subjects import User
 from clawline_shared.credentials import GATEWAY_TOKEN, ROUTE_PASSWORD, TICKET_KEY, create_credential
 from clawline_shared.files import write_atomically
-from clawline_shared.settings import Settings, variable_name
+from clawline_shared.settings import Settings, load_settings, variable_name
 
 _MODEL_SETTINGS = """\
 # Clawline's settings. The environment wins over this file. A commented line shows the default.
@@ -45,6 +45,21 @@ def _as_typed(default: object) -> str:
     return "" if default in (None, []) else str(default).lower()
 
 
+def make_runtime_root(settings: Settings) -> Path:
+    root = settings.layout.root
+    # Folders inside are readable by the sandbox's user, so the root keeps other users out.
+    root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not (ignore := root / ".gitignore").exists():
+        ignore.write_text("*\n")
+    return root
+
+
+def open_home() -> Settings:
+    """The settings, for a command that may be the first to run in its home."""
+    initialise(settings := load_settings())
+    return settings
+
+
 def initialise(settings: Settings) -> list[Path]:
     """Create what is missing, and give what was created."""
     layout, env_file = settings.layout, settings.home / ".env"
@@ -52,10 +67,7 @@ def initialise(settings: Settings) -> list[Path]:
     if not env_file.exists():
         write_atomically(env_file, env_template().encode())
         created.append(env_file)
-    # Folders inside are readable by the sandbox's user, so the root keeps other users out.
-    layout.root.mkdir(mode=0o700, parents=True, exist_ok=True)
-    if not (ignore := layout.root / ".gitignore").exists():
-        ignore.write_text("*\n")
+    make_runtime_root(settings)
     names = [*(user.password_file for user in User), GATEWAY_TOKEN, TICKET_KEY, ROUTE_PASSWORD]
     secrets = [layout.capability, *map(layout.credential, names)]
     return created + [path for path in secrets if create_credential(path)]

@@ -8,16 +8,19 @@ import typer
 from clawline.commands import (
     agents,
     chat,
+    deciding,
     demo,
     doctor,
     events,
+    looking,
     nodes,
     probe,
+    records,
     repo,
     services,
+    starting,
     upkeep,
     validate,
-    workflows,
 )
 from clawline.options import ProjectRoot
 from clawline.terminal import EXIT_FAILED, show, show_json, tell
@@ -25,13 +28,20 @@ from clawline_shared import VERSION
 from clawline_shared.errors import ClawlineError
 from clawline_shared.text import one_line
 
-app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
-for group in (demo, services, doctor, workflows, chat, events, validate, upkeep):
+app = typer.Typer(
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+for group in (demo, services, doctor, starting, looking, deciding, chat, events):
     app.add_typer(group.app)
-app.add_typer(agents.app, name="agents")
-app.add_typer(repo.app, name="repo")
-app.add_typer(nodes.app, name="node")
 app.add_typer(probe.app, name="probe")
+app.add_typer(repo.app, name="repo")
+app.add_typer(agents.app, name="agents")
+app.add_typer(nodes.app, name="node")
+for group in (upkeep, records, validate):
+    app.add_typer(group.app)
 
 
 def _show_version(wanted: bool) -> None:
@@ -47,7 +57,14 @@ def _root(
         bool, typer.Option("--version", callback=_show_version, help="Print the version.")
     ] = False,
 ) -> None:
-    """A request goes in; a reviewed, tested git branch comes out."""
+    """A request goes in; a reviewed, tested git branch comes out.
+
+    \b
+    Try it, with no model key:    clawline demo
+    See what an agent is told:    clawline probe
+    Set it up, and start it:      clawline init, then clawline up
+    Give it work:                 clawline run "Add a flag" --repo PATH --wait
+    """
 
 
 def main() -> None:
@@ -57,7 +74,7 @@ def main() -> None:
     except ClawlineError as error:
         _fail(error.code, error.message)
     except OSError as error:
-        _fail("OS_ERROR", str(error))
+        _fail("OS_ERROR", f"{error.filename}: {error.strerror}." if error.filename else str(error))
 
 
 def _fail(code: str, message: str) -> None:

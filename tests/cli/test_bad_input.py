@@ -24,6 +24,7 @@ def test_a_bad_request_or_repository_starts_nothing(stack, repo, tmp_path):
     assert_refused(stack.cli("run", "x", "--repo", empty), "has no commit")
     assert_refused(stack.cli("run", " \n", "--repo", repo), "request is empty")
     assert_refused(stack.cli("run", "-", "--repo", repo, stdin="x" * 200_000), "100000 characters")
+    assert_refused(stack.cli("run", "--file", empty / "x", "--repo", repo), "x: No such file")
     assert_refused(stack.cli("run", "x", "--repo", repo, "--base", "--all"), "--base")
     assert_refused(stack.cli("run", "x", "--repo", repo, "--branch", "main"), "in the way")
     assert_refused(stack.cli("run", "x", "--repo", repo, "--branch", "a..b"), "not a valid name")
@@ -34,6 +35,9 @@ def test_a_bad_request_or_repository_starts_nothing(stack, repo, tmp_path):
 def test_wrong_usage_exits_with_2(stack):
     assert stack.cli("run").returncode == 2
     assert stack.cli("serve", "nothing").returncode == 2
+    assert stack.cli("run", "x", "--file", "x").returncode == 2
+    assert stack.cli("run", "x", "--flow", "fast", "--checkpoint", "requirements").returncode == 2
+    assert stack.cli("status", "--wait").returncode == 2
 
 
 def test_a_second_up_is_refused(stack):

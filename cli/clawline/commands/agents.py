@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from clawline.options import Json, ProjectRoot
-from clawline.terminal import EXIT_FAILED, show, show_json, tell
+from clawline.terminal import EXIT_FAILED, show, show_json, tell, working
 from clawline_shared.errors import ClawlineError
 
 if TYPE_CHECKING:
@@ -16,9 +16,13 @@ if TYPE_CHECKING:
     from clawline_shared.settings import Settings
 
 Apply = Annotated[bool, typer.Option("--apply", help="Make the change. Default: only show it.")]
-Agents = Annotated[str, typer.Option("--agents", help="Ids, separated by commas. Default: all.")]
+Agents = Annotated[
+    str, typer.Option("--agents", metavar="IDS", help="Ids, separated by commas. Default: all.")
+]
 
-app = typer.Typer(help="Clawline's seven agents in OpenClaw.", no_args_is_help=True)
+app = typer.Typer(
+    help="Install the seven agents into an OpenClaw of your own.", no_args_is_help=True
+)
 
 
 @app.command()
@@ -29,9 +33,10 @@ def install(
     project_root: ProjectRoot = None,
 ) -> None:
     """Add or update the agents, and touch nobody else's."""
+    from clawline.home import open_home
     from clawline_agent_runner.installer.installation import Installation
 
-    settings = _settings()
+    settings = open_home()
     installation = Installation(settings, _chosen(agents)).install()
     _finish(settings, installation, apply=apply, as_json=as_json)
     for name in installation.unset_variables():
@@ -46,9 +51,10 @@ def uninstall(
     project_root: ProjectRoot = None,
 ) -> None:
     """Remove what install added. Sessions are kept."""
+    from clawline.home import open_home
     from clawline_agent_runner.installer.installation import Installation
 
-    settings = _settings()
+    settings = open_home()
     _finish(
         settings, Installation(settings, _chosen(agents)).uninstall(), apply=apply, as_json=as_json
     )
@@ -56,10 +62,11 @@ def uninstall(
 
 @app.command()
 def verify(agents: Agents = "", as_json: Json = False, project_root: ProjectRoot = None) -> None:
-    """Compare the installed rules, tools, models and limits with the source and .env."""
+    """Compare the installed agents with the source and .env."""
+    from clawline.home import open_home
     from clawline_agent_runner.installer.plan import drift
 
-    drifted = drift(_settings(), _chosen(agents))
+    drifted = drift(open_home(), _chosen(agents))
     if as_json:
         show_json({"ok": not drifted, "items": list(map(_as_json, drifted))})
     elif drifted:
@@ -67,15 +74,6 @@ def verify(agents: Agents = "", as_json: Json = False, project_root: ProjectRoot
     else:
         show("The installed agents match the source and .env.")
     raise typer.Exit(EXIT_FAILED if drifted else 0)
-
-
-def _settings() -> "Settings":
-    from clawline.home import initialise
-    from clawline_shared.settings import load_settings
-
-    settings = load_settings()
-    initialise(settings)
-    return settings
 
 
 def _chosen(ids: str) -> list["Agent"]:
@@ -104,11 +102,11 @@ def _finish(
         )
         if diff and not apply:
             show(f"\n{diff}")
-    backup = (
-        asyncio.run(_apply(settings, installation)) if apply and installation.has_changes else None
-    )
+    applied, backup = apply and installation.has_changes, None
+    if applied:
+        with working("OpenClaw checks the config, and takes it up"):
+            backup = asyncio.run(_apply(settings, installation))
     if as_json:
-        applied = apply and installation.has_changes
         listed = list(map(_as_json, items))
         show_json(
             {

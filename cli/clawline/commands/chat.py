@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from clawline.options import ProjectRoot
-from clawline.terminal import show
+from clawline.terminal import if_interrupted, show, tell, working
 from clawline_shared.errors import ClawlineError
 
 if TYPE_CHECKING:
     from clawline_shared.settings import Settings
 
 _REPLY_SECONDS = 300
+_REJOIN = "Workflows go on: `clawline status` lists them. `clawline chat` rejoins the talk."
 
 app = typer.Typer()
 
@@ -32,23 +33,26 @@ def chat(
     from clawline_shared.settings import load_settings
 
     settings = load_settings()
-    reply = asyncio.run(_ask(settings, message))
-    show(reply) if message else _run_openclaw(settings, ["tui", "--session", MAIN_SESSION])
+    with if_interrupted(f"The Manager's turn was stopped. {_REJOIN}"), working("The Manager"):
+        reply = asyncio.run(_ask(settings, message))
+    if message:
+        return show(reply)
+    code = _run_openclaw(settings, ["tui", "--session", MAIN_SESSION])
+    tell(_REJOIN)
+    raise typer.Exit(code)
 
 
 @app.command(context_settings={"ignore_unknown_options": True}, add_help_option=False)
-def openclaw(arguments: Annotated[list[str], typer.Argument()]) -> None:
-    """Run an `openclaw` command on the install that Clawline uses, such as a login."""
-    from clawline.home import initialise
+def openclaw(arguments: Annotated[list[str] | None, typer.Argument()] = None) -> None:
+    """Run an `openclaw` command on the install in use."""
+    from clawline.home import open_home
     from clawline_agent_runner.installer.installation import Installation
     from clawline_agent_runner.openclaw.config import config_file
-    from clawline_shared.settings import load_settings
 
-    settings = load_settings()
-    initialise(settings)
+    settings = open_home()
     if not (settings.gateway_url or config_file(settings).exists()):
         Installation(settings).install().apply()
-    _run_openclaw(settings, arguments)
+    raise typer.Exit(_run_openclaw(settings, arguments or ["--help"]))
 
 
 async def _ask(settings: "Settings", message: str | None) -> str:
@@ -73,9 +77,9 @@ async def _ask(settings: "Settings", message: str | None) -> str:
     return reply.detail
 
 
-def _run_openclaw(settings: "Settings", arguments: list[str]) -> None:
+def _run_openclaw(settings: "Settings", arguments: list[str]) -> int:
     from clawline_agent_runner.openclaw.config import NOT_INSTALLED, environment
 
     if not (program := shutil.which("openclaw")):
         raise ClawlineError("NO_OPENCLAW", f"{NOT_INSTALLED}.")
-    raise typer.Exit(subprocess.call([program, *arguments], env=environment(settings)))
+    return subprocess.call([program, *arguments], env=environment(settings))

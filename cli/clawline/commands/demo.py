@@ -6,7 +6,7 @@ import typer
 
 from clawline import options
 from clawline.options import Json, ProjectRoot
-from clawline.terminal import EXIT_FAILED, show, tell
+from clawline.terminal import EXIT_FAILED, show, tell, tell_after_ctrl_c
 
 app = typer.Typer()
 
@@ -19,7 +19,7 @@ def demo(
     branch: options.Branch = None,
     budget: options.Budget = None,
     checkpoints: options.Checkpoints = None,
-    wait: Annotated[bool, typer.Option("--wait", help="The demo always waits.")] = True,
+    wait: Annotated[bool, typer.Option("--wait", help="The demo always waits.")] = False,
     as_json: Json = False,
     project_root: ProjectRoot = None,
 ) -> None:
@@ -27,7 +27,7 @@ def demo(
     from clawline import stack
     from clawline.demo.story import tell_story
     from clawline.markdown import render
-    from clawline.progress import exit_code, show_status
+    from clawline.status_view import exit_code, show_status
     from clawline_shared.contracts.report import Report
     from clawline_shared.settings import load_settings
 
@@ -37,7 +37,8 @@ def demo(
         ended.append(report)
         if report.status.branch:
             (tell if as_json else show)(f"\n{render(report)}")
-        show_status(report.status, as_json=as_json)
+        # The sample has no remote, and its scripted agents know only one story.
+        show_status(report.status, as_json=as_json, leave_out=("Revise", "Merge", "Open PR"))
 
     story = tell_story(
         load_settings(),
@@ -47,10 +48,10 @@ def demo(
         base=base,
         branch=branch,
         budget=budget,
-        checkpoints=checkpoints or [],
+        checkpoints=options.checkpoints_of(flow, checkpoints),
     )
     stack.run_until_signalled(story)
     if not ended:
-        tell("The demo was stopped.")
+        tell_after_ctrl_c("The demo was stopped, and nothing goes on. Run it again to start anew.")
         raise typer.Exit(EXIT_FAILED)
     raise typer.Exit(exit_code(ended[0].status))

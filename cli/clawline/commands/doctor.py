@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from clawline.options import Json, ProjectRoot
-from clawline.terminal import EXIT_FAILED, show, show_json
+from clawline.terminal import EXIT_FAILED, show, show_json, working
 
 app = typer.Typer()
 
@@ -24,8 +24,7 @@ def doctor(
     from clawline.doctor.agents import check_agents
     from clawline.doctor.findings import Finding, Findings
     from clawline.doctor.machine import check_machine
-    from clawline.home import initialise
-    from clawline_shared.settings import load_settings
+    from clawline.home import open_home
 
     def on_finding(finding: Finding) -> None:
         if not as_json:
@@ -36,9 +35,9 @@ def doctor(
         if settings.agent_runtime == "openclaw":
             await check_agents(settings, findings, running=running, call_models=models)
 
-    settings, findings = load_settings(), Findings(on_finding)
-    initialise(settings)
-    asyncio.run(check_all())
+    settings, findings = open_home(), Findings(on_finding)
+    with working("Checking"):
+        asyncio.run(check_all())
     passed = all(finding.result != "fail" for finding in findings.made)
     if as_json:
         show_json({"ok": passed, "checks": list(map(dataclasses.asdict, findings.made))})

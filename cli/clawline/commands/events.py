@@ -1,5 +1,8 @@
 """`events`: the public events, read as an outside tool reads them."""
 
+import asyncio
+import contextlib
+import json
 import sys
 from collections.abc import AsyncGenerator
 from typing import TYPE_CHECKING, Annotated
@@ -7,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from clawline.options import AnyWorkflow, ProjectRoot
-from clawline.terminal import show
+from clawline.terminal import if_interrupted, show
 
 if TYPE_CHECKING:
     from clawline_shared.bus.replay import Replay, Stored
@@ -25,21 +28,19 @@ def events(
     project_root: ProjectRoot = None,
 ) -> None:
     """Print the public events, the oldest first."""
-    import asyncio
-    import contextlib
-
-    with contextlib.suppress(KeyboardInterrupt):
-        try:
+    again = " ".join(filter(None, ["clawline events", workflow, "--follow"]))
+    try:
+        with if_interrupted(f"Workflows go on, and their events are kept. Rejoin with `{again}`."):
             asyncio.run(_print(workflow, past=not new, future=follow or new, as_json=as_json))
-        except BrokenPipeError:  # As with `| head`.
-            with contextlib.suppress(BrokenPipeError):
-                sys.stdout.close()
+    # Following has no end but Ctrl-C, or a reader such as `grep -m1` that has seen enough.
+    except KeyboardInterrupt:
+        raise typer.Exit(0 if follow or new else 130) from None
+    except BrokenPipeError:
+        with contextlib.suppress(BrokenPipeError):
+            sys.stdout.close()
 
 
 async def _print(workflow: str | None, *, past: bool, future: bool, as_json: bool) -> None:
-    import contextlib
-    import json
-
     from clawline.client import open_client
     from clawline_shared.bus import subjects
     from clawline_shared.bus.connection import connect

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 Name = Annotated[str, typer.Argument(help="Lower-case letters, digits and hyphens.")]
 
-app = typer.Typer(help="Other machines that run agents and tests.", no_args_is_help=True)
+app = typer.Typer(help="Let other machines run agents and tests.", no_args_is_help=True)
 
 
 @app.command()

@@ -13,7 +13,7 @@ from clawline.terminal import EXIT_FAILED, show, show_json, tell
 
 Project = Annotated[Path, typer.Argument(help="A git repository, or a project's folder in one.")]
 
-app = typer.Typer(help="The repositories that Clawline works on.", no_args_is_help=True)
+app = typer.Typer(help="Check and register your repositories.", no_args_is_help=True)
 
 
 @app.command()
@@ -23,7 +23,10 @@ def add(
     as_json: Json = False,
     project_root: ProjectRoot = None,
 ) -> None:
-    """Register a repository, with settings kept outside it. The Manager may then use it."""
+    """Register a repository, and make a settings file for it.
+
+    The file is kept outside the repository. The Manager works only on registered ones.
+    """
     from clawline_shared.checkout import open_checkout
     from clawline_shared.path_kinds import MANIFESTS
     from clawline_shared.registry import register
@@ -50,10 +53,11 @@ def check(
     as_json: Json = False,
     project_root: ProjectRoot = None,
 ) -> None:
-    """Run set-up and the baseline tests, with no model, and show the settings in force."""
+    """Run set-up and the tests with no model, and show the settings."""
     from clawline import checking
     from clawline.check_view import problem, show_check
     from clawline_shared.checkout import Checkout
+    from clawline_shared.logs import configure_logging
     from clawline_shared.registry import registration_of
     from clawline_shared.settings import load_settings
     from clawline_shared.submitting import new_submission
@@ -65,6 +69,7 @@ def check(
     if asyncio.run(Checkout(Path(submit.repo)).has_uncommitted_work()):
         tell(f"It checks {submit.base[:12]}, so uncommitted changes are left out.")
     tell("Running set-up and the tests in the sandbox. No model is called.")
+    configure_logging("error")
     checked = asyncio.run(checking.check(settings, submit))
     found, pinned, run = problem(checked), checked.pinned, checked.run
     if as_json:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from clawline.options import Json, ProjectRoot
-from clawline.terminal import show, show_json, tell
+from clawline.terminal import show, show_json, tell, tell_after_ctrl_c
 from clawline_shared.errors import ClawlineError
 
 if TYPE_CHECKING:
@@ -60,18 +60,28 @@ def _offer_model(settings: "Settings", offer: dict[str, str]) -> None:
 
 @app.command()
 def up(project_root: ProjectRoot = None) -> None:
-    """Run NATS, the Gateway and every service, or a worker node's part, until Ctrl-C."""
-    from clawline import stack
-    from clawline.home import initialise
-    from clawline_shared.exclusive import only_one
-    from clawline_shared.settings import load_settings
+    """Run NATS, the Gateway and every service, until Ctrl-C.
 
-    settings = load_settings()
-    initialise(settings)
+    On a worker node, it runs that node's part.
+    """
+    from clawline import stack
+    from clawline.home import open_home
+    from clawline_shared.exclusive import only_one
+
+    settings = open_home()
     with only_one(settings.layout.root / "up.lock", "`clawline up`"):
+        if sys.stderr.isatty():
+            tell(f"Starting, with the settings in {settings.home / '.env'}")
         dedicated = asyncio.run(_needs_dedicated_gateway(settings))
         names = stack.ON_WORKER_NODE if settings.is_worker_node else stack.SERVICES
         _serve(settings, [name for name in names if dedicated or name != "gateway"])
+    tell_after_ctrl_c("Clawline has stopped. Unfinished workflows go on at the next `clawline up`.")
+
+
+def _service_names() -> list[str]:
+    from clawline import stack
+
+    return list(stack.SERVICES)
 
 
 @app.command()
@@ -80,7 +90,8 @@ def serve(
         str,
         typer.Argument(
             help="orchestrator, agent-runner, ingest, test-runner, probe, monitor-api, nats "
-            "or gateway."
+            "or gateway.",
+            autocompletion=_service_names,
         ),
     ],
     heartbeat: Annotated[
@@ -112,6 +123,8 @@ def _serve(settings: "Settings", names: list[str], heartbeat: Path | None = None
             log().info("clawline.ready", services=names, home=str(settings.home))
             if "monitor-api" in names and sys.stderr.isatty():
                 tell(f"The monitor is at {settings.monitor_url}")
+                if names[1:]:
+                    tell("Ready. Leave this running, and use `clawline run` in another terminal.")
             while heartbeat:
                 heartbeat.touch()
                 await asyncio.sleep(5)

@@ -20,7 +20,7 @@ def validate(
     as_json: Json = False,
     project_root: ProjectRoot = None,
 ) -> None:
-    """Judge a file as ingest judges an agent's output."""
+    """Check a JSON file as an agent's output is checked."""
     from clawline_ingest.parsing import MAX_BYTES
     from clawline_ingest.verdict import Refused, is_lines, judge, validator_of
     from clawline_shared.files import read_untrusted
@@ -30,7 +30,8 @@ def validate(
     try:
         validator = validator_of(json.loads(schema.read_bytes()))
     except (OSError, ValueError, RecursionError) as error:
-        raise ClawlineError("BAD_SCHEMA", f"The schema {schema} cannot be read: {error}") from None
+        cause = error.strerror if isinstance(error, OSError) else error
+        raise ClawlineError("BAD_SCHEMA", f"The schema {schema} cannot be read: {cause}.") from None
     raw = read_untrusted(file.parent, file.name, MAX_BYTES)
     verdict = judge(raw, validator, lines=is_lines(file.name))
     if isinstance(verdict, Refused):

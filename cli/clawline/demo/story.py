@@ -5,7 +5,6 @@ import contextlib
 import os
 import shlex
 import shutil
-import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -15,9 +14,9 @@ from dotenv import set_key
 
 from clawline import stack
 from clawline.client import open_client
-from clawline.home import initialise
+from clawline.home import initialise, make_runtime_root
 from clawline.progress import wait_for_stop
-from clawline.terminal import tell
+from clawline.terminal import if_interrupted, someone_is_there, tell, working
 from clawline_shared.contracts.commands import About, Status
 from clawline_shared.contracts.report import Report
 from clawline_shared.errors import ClawlineError
@@ -33,12 +32,16 @@ REQUEST = """Add discounts and money formatting to the basket
 `discounted(cents, percent)` takes a whole percentage off, and refuses one outside 0 to 100.
 `as_dollars(cents)` gives text such as "$1,234.50". Describe discounts in the README."""
 
+_AFTERWARDS = "The demo has stopped. For a repository of your own, start with `clawline init`."
+# Settings that would tie it to the user's own services, or to their agent program.
+_NOT_FOR_THE_DEMO = """nats_url nats_host nats_cert nats_routes node_secret database_folder
+runtime_volume agent_network agent_variables agent_slots test_slots"""
 _HERE = Path(__file__).parent
 
 
 async def tell_story(given: Settings, on_end: Callable[[Report], None], **options: Any) -> None:
     """At a terminal it goes on until it is cancelled, so that one can look at the monitor."""
-    watched = all(stream.isatty() for stream in (sys.stdin, sys.stdout))
+    watched = someone_is_there()
     settings = await _demo_settings(given, watched)
     repo = await sample_repository(settings.home / "basket")
     submit = await new_submission(REQUEST, repo, **options)
@@ -60,12 +63,12 @@ async def tell_story(given: Settings, on_end: Callable[[Report], None], **option
                 tell(f"\nTo go on, `export CLAWLINE_HOME={home}`{start}.")
             if watched:
                 tell(f"\nThe monitor is at {page}\nPress Ctrl-C to stop it.")
-                await asyncio.Event().wait()
+                with if_interrupted(_AFTERWARDS):
+                    await asyncio.Event().wait()
 
 
 async def _demo_settings(given: Settings, watched: bool) -> Settings:
-    demos = given.layout.root / "demos"
-    given.layout.root.mkdir(mode=0o700, parents=True, exist_ok=True)
+    demos = make_runtime_root(given) / "demos"
     demos.mkdir(exist_ok=True)
     chosen = {
         "agent_runtime": "command",
@@ -77,18 +80,7 @@ async def _demo_settings(given: Settings, watched: bool) -> Settings:
         "sandbox_image": given.sandbox_image,
     }
     home = Path(tempfile.mkdtemp(dir=demos, prefix=""))
-    cleared: dict[str, Any] = {"nats_url": None, "agent_network": False, "agent_variables": []}
-    own = (
-        "database_folder",
-        "runtime_volume",
-        "node_secret",
-        "nats_host",
-        "nats_cert",
-        "nats_routes",
-    )
-    cleared |= {
-        name: Settings.model_fields[name].default for name in (*own, "agent_slots", "test_slots")
-    }
+    cleared = {name: Settings.model_fields[name].default for name in _NOT_FOR_THE_DEMO.split()}
     settings = given.model_copy(
         update={**chosen, **cleared, "home": home, "runtime_root": Path("runtime")}
     )
@@ -116,7 +108,8 @@ async def _choose_sandbox(given: Settings) -> str:
         return given.sandbox
     tell(f"Looking for a Docker engine, and the image {given.sandbox_image}.")
     with contextlib.closing(sandbox_for(given)) as docker, contextlib.suppress(ClawlineError):
-        await docker.identity(given.sandbox_image)
+        with working("Docker fetches the image, if it lacks it"):
+            await docker.identity(given.sandbox_image)
         return "docker"
     tell("Docker cannot run it, so the demo uses bubblewrap (SANDBOXED_BWRAP).")
     return "bwrap"

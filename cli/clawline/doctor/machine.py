@@ -24,6 +24,7 @@ from clawline_test_runner.service import sandbox_for
 
 async def check_machine(settings: Settings, findings: Findings) -> bool:
     """Tells whether Clawline is running."""
+    await findings.check("settings", _settings_file(settings))
     await findings.check("git", _at_least("git", (2, 30)))
     if not (settings.is_worker_node or settings.runtime_volume):
         await findings.check("nats-server", _nats_server())
@@ -31,7 +32,7 @@ async def check_machine(settings: Settings, findings: Findings) -> bool:
         await findings.check("sandbox", _sandbox(settings))
     await findings.check("disk", _disk(settings))
     if settings.is_worker_node:
-        return await findings.check("node", _joined(settings))
+        return await findings.check("home node", _joined(settings))
     await findings.check("services", _services(settings))
     running = findings.made[-1].result != "warn"
     if running:
@@ -39,6 +40,10 @@ async def check_machine(settings: Settings, findings: Findings) -> bool:
     else:
         await findings.check("ports", _ports(settings))
     return running
+
+
+async def _settings_file(settings: Settings) -> str:
+    return "from the environment" if settings.runtime_volume else str(settings.home / ".env")
 
 
 async def version_of(program: str, cure: str) -> tuple[int, ...]:
