@@ -1,6 +1,9 @@
 """What `clawline up` takes while nothing runs."""
 
+import contextlib
 import time
+import urllib.error
+import urllib.request
 
 import psutil
 
@@ -14,7 +17,8 @@ from tests.support.stack import SCRIPTED_AGENTS, Stack
 def measure(peers: bool) -> list[Row]:
     count, seconds = (1000, 30) if peers else (20, 2)
     with scratch() as root, Stack(root / "home", **SCRIPTED_AGENTS) as stack:
-        store_workflows(stack.home, count)
+        settings = stack.settings
+        store_workflows(settings.home, count)
         top = psutil.Process(stack.start().processes["up"].pid)
         processes = [top, *top.children()]
 
@@ -25,12 +29,11 @@ def measure(peers: bool) -> list[Row]:
 
         while busy(0.5) > 10:
             pass  # The events are still being published.
-        if peers:
-            # As it is used: started on a store that is published, and with a workflow behind it.
-            stack.stop("up")
-            top = psutil.Process(stack.start().processes["up"].pid)
-            processes = [top, *top.children()]
+        # What is loaded at its first use counts too: a workflow's code, the monitor's, and MCP.
         stack.run(make_repository(root / "calculator"), flow="fast")
+        urllib.request.urlopen(f"http://127.0.0.1:{settings.monitor_port}/metrics").close()
+        with contextlib.suppress(urllib.error.HTTPError):
+            urllib.request.urlopen(f"http://127.0.0.1:{settings.shell_port}/").close()
         busy(0.5)
         percent = busy(seconds)
         megabytes = sum(each.memory_info().rss for each in processes) / 1e6
