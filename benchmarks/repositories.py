@@ -13,7 +13,7 @@ from clawline_agent_runner.brief import write_brief
 from clawline_agent_runner.folder import RunFolder
 from clawline_shared.blobs import Blobs
 from clawline_shared.contracts.jobs import Assignment, Environment, Pinned, Turn
-from clawline_shared.git import Mirror
+from clawline_shared.mirror import Mirror
 from clawline_test_runner.bwrap_sandbox import BwrapSandbox
 from clawline_test_runner.workbench import Workbench
 from tests.support.repositories import CALCULATOR, git, make_repository

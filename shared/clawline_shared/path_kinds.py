@@ -1,8 +1,10 @@
 """Which files of a repository are tests, declare dependencies, steer tests, or are built."""
 
 import fnmatch
+import functools
 import posixpath
 import re
+from collections.abc import Callable
 
 PROJECT_FILE = "clawline.toml"
 MANIFESTS = ("pyproject.toml", "setup.py", "package.json", "go.mod", "Cargo.toml", "pom.xml")
@@ -75,16 +77,20 @@ def steers_checks(path: str, commands: list[str], directory: str) -> bool:
     return named or bool(commands and _LINTER_NAME.match(_name(path)))
 
 
-def output_patterns(tracked: list[str]) -> list[str]:
-    """Ignore rules for caches and build output that the project's own may lack."""
+def output_patterns(tracked: list[str], exists: Callable[[str], bool]) -> list[str]:
+    """Ignore rules for caches and build output that the project's own may lack.
+
+    Git tries each rule on each folder, so there is none for a folder that does not exist.
+    """
     folders = {path.rpartition("/")[0] + "/" for path in tracked}
     outputs = [
         posixpath.join(root, name, "") for root in _roots(tracked) for name in _OUTPUT_FOLDERS
     ]
     used = {out for folder in folders for out in _parents(folder)}
-    unused = [re.sub(r"[][*?\\]", r"\\\g<0>", f"/{each}") for each in outputs if each not in used]
+    new = (each for each in outputs if each not in used and exists(each))
+    rules = [re.sub(r"[][*?\\]", r"\\\g<0>", f"/{each}") for each in new]
     built = [*_BUILT.split(), "!**/fixtures/**", "!**/testdata/**", "!**/resources/**"]
-    return [*built, *_MORE_CACHES.split(), *unused]
+    return [*built, *_MORE_CACHES.split(), *rules]
 
 
 def _parents(folder: str) -> list[str]:
@@ -114,10 +120,18 @@ def is_built(path: str) -> bool:
 
 
 def _named_in(path: str, command: str, directory: str) -> bool:
-    path = posixpath.relpath(f"/{path}", f"/{directory}") if directory else path
-    words = {word.removeprefix("./") for word in re.split(r"""[\s;&|()<>="']+""", command)}
-    as_module = path.removesuffix(".py").replace("/", ".") if path.endswith(".py") else path
-    return bool({path, as_module} & words) or (path.lower() == "makefile" and "make" in words)
+    named, make_folder = _paths_in(command, directory)
+    folder, _, name = path.rpartition("/")
+    return path in named or (folder == make_folder and name.lower() == "makefile")
+
+
+@functools.lru_cache
+def _paths_in(command: str, directory: str) -> tuple[set[str], str | None]:
+    """What its words may name, as files or as Python modules, and where it runs make."""
+    words = set(re.split(r"""[\s;&|()<>="']+""", command))
+    modules = {f"{word.replace('.', '/')}.py" for word in words if "/" not in word}
+    paths = {posixpath.normpath(posixpath.join(directory, each)) for each in words | modules}
+    return paths, directory if "make" in words else None
 
 
 def _name(path: str) -> str:

@@ -5,6 +5,12 @@ import re
 MASK = "[redacted]"
 PATH_MASK = "[path]"
 
+
+def _word(start: str) -> str:
+    """The same as `\\b` and `start`. A pattern that begins with plain text is much faster."""
+    return rf"{start}(?<!\w{start})"
+
+
 # Patterns are compiled as ASCII: Chinese has no spaces, and a key may follow a word directly.
 
 # Shapes that are credentials and little else, so a match may block a commit.
@@ -13,16 +19,16 @@ _CERTAIN = {
         r"-----BEGIN [A-Z ]{0,24}PRIVATE KEY(?: BLOCK)?-----"
         r"(?:(?:[\w+/=\s\\:,]|-(?!----))++(?:-----END [A-Z ]{0,40}-----)?)?"
     ),
-    "AWS access key": r"\b(?:AKIA|ASIA)(?![A-Z0-9]{9}EXAMPLE)[A-Z0-9]{16}\b",
-    "GitHub token": r"\b(?:gh[pousr]_[A-Za-z0-9]{36,}|github_pat_\w{40,})",
-    "GitLab token": r"\bglpat-[\w-]{20,}",
-    "Slack token": r"\bxox[abeprs]-\d[\w-]{16,}",
-    "Google API key": r"\bAIza[\w-]{35}",
-    "Stripe key": r"\b[rs]k_live_[A-Za-z0-9]{20,}",
-    "npm token": r"\bnpm_[A-Za-z0-9]{36}\b",
-    "PyPI token": r"\bpypi-AgE[\w-]{40,}",
-    "Hugging Face token": r"\bhf_[A-Za-z0-9]{34,}",
-    "model API key": r"(?<![\w-])sk-(?=[\w-]{0,64}\d)[\w-]{24,}",
+    "AWS access key": _word("A") + r"[KS]IA(?![A-Z0-9]{9}EXAMPLE)[A-Z0-9]{16}\b",
+    "GitHub token": _word("g") + r"(?:h[pousr]_[A-Za-z0-9]{36,}|ithub_pat_\w{40,})",
+    "GitLab token": _word("glpat-") + r"[\w-]{20,}",
+    "Slack token": _word("xox") + r"[abeprs]-\d[\w-]{16,}",
+    "Google API key": _word("AIza") + r"[\w-]{35}",
+    "Stripe key": r"[rs]k_live_(?<!\w.k_live_)[A-Za-z0-9]{20,}",
+    "npm token": _word("npm_") + r"[A-Za-z0-9]{36}\b",
+    "PyPI token": _word("pypi-AgE") + r"[\w-]{40,}",
+    "Hugging Face token": _word("hf_") + r"[A-Za-z0-9]{34,}",
+    "model API key": _word("sk-") + r"(?<!-sk-)(?=[\w-]{0,64}\d)[\w-]{24,}",
     "Clawline credential": r"clw[0-9a-f]{48}",
 }
 _CERTAIN_PATTERNS = {kind: re.compile(pattern, re.A) for kind, pattern in _CERTAIN.items()}
@@ -31,7 +37,7 @@ _CERTAIN_PATTERNS = {kind: re.compile(pattern, re.A) for kind, pattern in _CERTA
 _LIKELY = [
     re.compile(r"(://[^\s:/@]{0,128}:)[^\s/@]{1,256}(?=@)"),
     re.compile(r"(?ai)(\b(?:bearer|basic) )(?=[a-z]{0,64}[\d._=-])[\w.~+/=-]{16,}"),
-    re.compile(r"(?a)()(?<![\w-])eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]{8,}"),
+    re.compile(r"(?a)eyJ(?<![\w-]eyJ)()[\w-]{8,}+\.[\w-]{8,}+\.[\w-]{8,}"),
     re.compile(
         r"(?ai)((?:api[_-]?key|access[_-]?key|secret(?:[_-]?key)?|token|ticket|passw(?:or)?d)"
         r"[\"']?[ \t]{0,4}[:=][ \t]{0,4}[\"']?)[^\s\"',;]{8,}"

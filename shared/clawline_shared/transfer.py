@@ -27,8 +27,9 @@ from clawline_shared.contracts.jobs import Done, Job, Result
 from clawline_shared.contracts.transfer import Parcel, Wanted
 from clawline_shared.errors import ClawlineError
 from clawline_shared.files import write_atomically
-from clawline_shared.git import Mirror, decode
+from clawline_shared.git import decode
 from clawline_shared.logs import log
+from clawline_shared.mirror import Mirror
 
 _HASH = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _INTERRUPTED = "TRANSFER_INTERRUPTED"

@@ -9,9 +9,6 @@ import subprocess
 import sys
 import urllib.request
 
-import pytest
-
-from clawline_agent_runner.accidents import with_endings_of
 from clawline_shared.contracts.commands import Revise, Status
 from clawline_shared.submitting import new_command
 from tests.support.agent.puppet import DOUBLE
@@ -25,8 +22,8 @@ from tests.support.repositories import (
     make_repository,
     subjects,
 )
-from tests.support.rules import BLOCKER, DELIVERED, UNDECIDED, first, review, rework
-from tests.support.stack import eventually
+from tests.support.rules import BLOCKER, UNDECIDED, first, review, rework
+from tests.support.stack import DELIVERED, eventually
 
 POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'a' * 64}\nsize 5\n"
 ON_FEEDBACK = {
@@ -104,17 +101,33 @@ def test_a_mode_or_line_endings_that_are_the_whole_change_are_kept(stack, repo):
         assert changed_files(stack.run(repo, first(command), flow="fast")) == [changed]
 
 
-@pytest.mark.parametrize(
-    ("old", "new", "fitted"),
-    [
-        (b"a\r\nb", b"a\nc\nb", b"a\r\nc\r\nb"),
-        (b"a\n", b"a\r\nb\r\n", b"a\nb\n"),
-        (b"a\n", b"a\nGET /\r\n", b"a\nGET /\r\n"),
-        (b"a\r\nb\nc\r\n", b"a\nb\nnew\nc\n", b"a\r\nb\nnew\r\nc\r\n"),
-    ],
-)
-def test_lines_keep_their_endings(old, new, fitted):
-    assert with_endings_of(old, new) == fitted
+def test_lines_keep_their_endings(stack, repo):
+    mixed = "".join(f"{n % 150}" + ("\r\n" if n % 3 else "\n") for n in range(30_000))
+    plain = mixed.replace("\r", "")
+    versions = [  # As it was, as the agent leaves it, and as it is committed.
+        ("a\r\nb", "a\nc\nb", "a\r\nc\r\nb"),
+        ("a\n", "a\r\nb\r\n", "a\nb\n"),
+        ("a\n", "a\nGET /\r\n", "a\nGET /\r\n"),
+        ("a\r\nb\nc\r\n", "a\nb\nnew\nc\n", "a\r\nb\nnew\r\nc\r\n"),
+        ("a\r\nb\nc\r\nd\ne", "b\nd\ne\nf", "b\nd\ne\nf"),
+        ("a\r\n\0", "b\n\0", "b\n\0"),
+        (mixed, f"new\n{plain}end\n", f"new\r\n{mixed}end\r\n"),
+    ]
+    for place, folder in enumerate(["files", "edits"]):
+        commit_files(repo, {f"{folder}/{n}": each[place] for n, each in enumerate(versions)})
+    status = stack.run(repo, first("cp edits/* files"), flow="fast")
+    for number, (_, _, fitted) in enumerate(versions):
+        assert blob(repo, f"{status.branch}:files/{number}") == fitted.encode()
+
+
+def test_a_change_past_the_limit_is_refused_before_the_mirror_takes_it(stack, repo):
+    huge = {"duty": "development", "attempt": 1, "run": "truncate -s 257M dump.sql"}
+    status = stack.run(repo, huge, flow="fast")
+    assert changed_files(status) == ["calc.py"]
+    assert "The largest is dump.sql" in stack.briefs(status, "developer")[1]
+    mirror = stack.layout.mirror(stack.records(status).workflow["repository"])
+    sizes = git(mirror, "cat-file", "--batch-all-objects", "--batch-check=%(objectsize)")
+    assert max(map(int, sizes.split())) < 10_000
 
 
 def test_corrections_are_folded_into_their_tasks_before_they_are_tested_and_reviewed(stack, repo):

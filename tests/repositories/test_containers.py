@@ -9,14 +9,14 @@ import docker
 import pytest
 
 from clawline_shared.contracts.evidence import Project, Service
-from clawline_shared.git import Mirror
+from clawline_shared.mirror import Mirror
+from clawline_test_runner.bench import Bench
 from clawline_test_runner.docker_sandbox import OWNER_LABEL, DockerSandbox
-from clawline_test_runner.workbench import Bench
 from tests.support.agent.puppet import DOUBLE
 from tests.support.components import missing, program
 from tests.support.repositories import check, commit_files, make_repository, register
-from tests.support.rules import DELIVERED, first, rework
-from tests.support.stack import SCRIPTED_AGENTS, Stack
+from tests.support.rules import first, rework
+from tests.support.stack import DELIVERED, SCRIPTED_AGENTS, Stack
 
 SERVE = "python3 -m http.server 8000 --directory /etc"
 REACH = "import socket, sys; socket.create_connection((sys.argv[1], 8000), 3)"

@@ -19,8 +19,8 @@ from tests.support.repositories import (
     make_repository,
     register,
 )
-from tests.support.rules import DELIVERED, first, rework
-from tests.support.stack import SCRIPTED_AGENTS, Stack
+from tests.support.rules import first, rework
+from tests.support.stack import DELIVERED, SCRIPTED_AGENTS, Stack
 
 
 @pytest.fixture

@@ -8,7 +8,8 @@ import pytest
 
 from tests.support.components import program
 from tests.support.repositories import changed_files, check, git, make_repository
-from tests.support.rules import DELIVERED, first
+from tests.support.rules import first
+from tests.support.stack import DELIVERED
 
 
 def unpacked(folder, *download):

@@ -13,8 +13,8 @@ from packaging.version import Version
 from tests.support.components import missing, program
 from tests.support.registries import PASSWORD, serving
 from tests.support.repositories import changed_files, check, commit_files, make_repository, register
-from tests.support.rules import DELIVERED, first, rework
-from tests.support.stack import Stack
+from tests.support.rules import first, rework
+from tests.support.stack import DELIVERED, Stack
 
 slow = pytest.mark.toolchains
 

@@ -36,6 +36,21 @@ def test_the_worst_of_two_results_with_one_name_counts():
     assert read_cases([error]) == {"a": "failed"}
 
 
+def test_a_case_counts_wherever_it_stands_and_a_disabled_one_has_not_passed():
+    deep = "<testsuite>" * 2000 + "<testcase name='deep'/>" + "</testsuite>" * 2000
+    text = f"""<testsuites><testcase name='top'><failure/></testcase>{deep}
+        <testsuite><testcase name='off' status='notrun'/></testsuite></testsuites>"""
+    assert read_cases([text.encode()]) == {"top": "failed", "deep": "passed", "off": "skipped"}
+    assert read_cases([b"<html/>"]) is None
+
+
+def test_brackets_in_a_path_hide_no_removed_test():
+    before = {"app/[id]/a.test.ts::shows[1]": "passed", "app/[id]/a.test.ts::guards": "passed"}
+    after = {"app/[id]/a.test.ts::shows[2]": "passed", "app/[id]/a.test.ts::other": "passed"}
+    found = compare(after, before, reference(b""), ["shows"])
+    assert (found.removed, found.named) == (["app/[id]/a.test.ts::guards"], {"shows": "passed"})
+
+
 @given(runs, runs)
 def test_no_test_that_passed_can_stop_passing_unseen(before, after):
     found = compare(after, before, reference(b""), [])

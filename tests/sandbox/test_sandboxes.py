@@ -5,11 +5,12 @@ import contextlib
 import socket
 
 import docker
+import psutil
 import pytest
 
 from clawline_test_runner.bwrap_sandbox import BwrapSandbox
 from clawline_test_runner.docker_sandbox import OWNER_LABEL, DockerSandbox
-from clawline_test_runner.sandbox import REPO_INSIDE, Command, Mount
+from clawline_test_runner.sandbox import REPO_INSIDE, Command, Mount, StoppedError
 from tests.support.components import program
 
 
@@ -74,6 +75,23 @@ async def test_no_process_outlives_the_call(run, tmp_path, ending):
     size = beats.stat().st_size
     await asyncio.sleep(0.3)
     assert beats.stat().st_size == size
+
+
+async def test_a_sandbox_that_is_stopped_from_outside_gives_no_exit_code(run, tmp_path, request):
+    script = "trap 'exit 1' TERM; touch started; while :; do sleep 0.05; done"
+    running = asyncio.create_task(run(script))
+    while not (tmp_path / "repo/started").exists():  # noqa: ASYNC110
+        await asyncio.sleep(0.02)
+    if request.node.callspec.params["run"] == "docker":
+        with contextlib.closing(docker.from_env()) as engine:
+            (ours,) = engine.api.containers(filters={"label": f"{OWNER_LABEL}={tmp_path.name}"})
+            engine.api.stop(ours["Id"])  # As an engine does when it is shut down.
+    else:
+        (ours,) = [each for each in psutil.Process().children() if script in each.cmdline()]
+        ours.terminate()
+    with pytest.raises(StoppedError):
+        await running
+    assert (await run("kill -TERM $$")).exit_code == 143
 
 
 async def test_output_is_capped_and_keeps_its_start_and_end(run):

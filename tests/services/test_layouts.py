@@ -9,7 +9,8 @@ from clawline_shared.errors import ClawlineError
 from tests.support.agent.puppet import DOUBLE
 from tests.support.components import program
 from tests.support.repositories import changed_files, git, make_repository
-from tests.support.rules import DELIVERED, first, rework
+from tests.support.rules import first, rework
+from tests.support.stack import DELIVERED
 
 BUILT = {
     "pyproject.toml": """[build-system]

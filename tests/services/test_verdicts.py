@@ -17,7 +17,6 @@ from tests.support.repositories import (
 from tests.support.rules import (
     BLOCKER,
     BREAK_ADD,
-    DELIVERED,
     FAILING,
     MEND_ADD,
     criteria,
@@ -25,7 +24,7 @@ from tests.support.rules import (
     review,
     rework,
 )
-from tests.support.stack import eventually
+from tests.support.stack import DELIVERED, eventually
 
 
 def test_the_hosts_run_decides_when_the_agent_says_that_tests_pass(stack, repo):

@@ -4,7 +4,8 @@ import pytest
 
 from tests.support.agent.puppet import DOUBLE, TEST
 from tests.support.repositories import CALCULATOR, changed_files, commit_files
-from tests.support.rules import BREAK_ADD, DELIVERED, FAILING, first, rework
+from tests.support.rules import BREAK_ADD, FAILING, first, rework
+from tests.support.stack import DELIVERED
 
 PYTEST = "python -m pytest"
 UNITTEST = "python3 -m unittest"

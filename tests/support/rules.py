@@ -1,6 +1,5 @@
 """Rules for the scripted agent. See agent/puppet.py."""
 
-DELIVERED = "READY_FOR_OPERATIONS_HANDOFF"
 BREAK_ADD = "sed -i 's/a + b/a - b/' calc.py"
 MEND_ADD = "sed -i 's/a - b/a + b/' calc.py"
 BLOCKER = {"severity": "blocker", "file": "calc.py", "line": 4, "problem": "No docstring"}

@@ -8,7 +8,8 @@ from clawline_shared.checkout import Checkout
 from clawline_shared.contracts.evidence import Author
 from clawline_shared.contracts.jobs import Continuing, Deliver, Delivered, Pin
 from clawline_shared.errors import ClawlineError
-from clawline_shared.git import GitError, Mirror
+from clawline_shared.git import GitError
+from clawline_shared.mirror import Mirror
 
 
 async def create(checkout: Checkout, mirror: Mirror, branch: str, commit: str) -> None:

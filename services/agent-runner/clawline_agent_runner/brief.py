@@ -10,8 +10,9 @@ from clawline_shared.blobs import Blobs
 from clawline_shared.contracts.evidence import WITH_SERVICES
 from clawline_shared.contracts.jobs import Section, Turn
 from clawline_shared.contracts.outputs import CONTRACTS, QUESTION, schema_of
-from clawline_shared.git import Mirror, decode
+from clawline_shared.git import decode
 from clawline_shared.layout import INPUT, REPO, STAGING
+from clawline_shared.mirror import Mirror
 from clawline_shared.text import abridge, fenced, listed
 
 # In characters. A brief is read again in every model call of its run, so its size is a cost.

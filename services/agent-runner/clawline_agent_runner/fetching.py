@@ -2,10 +2,10 @@
 
 import contextlib
 
-from clawline_agent_runner.accidents import SUBMODULE
 from clawline_shared.checkout import Checkout
 from clawline_shared.errors import ClawlineError
-from clawline_shared.git import GitError, Mirror, git
+from clawline_shared.git import GitError, git
+from clawline_shared.mirror import SUBMODULE, Mirror
 
 FETCH = [
     *("-c", "protocol.version=2", "fetch", "--quiet"),

@@ -2,18 +2,22 @@
 
 import asyncio
 import contextlib
+import functools
 import os
+import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
 from clawline_agent_runner.accidents import without_accidents
+from clawline_agent_runner.contents import check_size
 from clawline_agent_runner.history import Header, commit_tree
 from clawline_shared.contracts.evidence import Project
-from clawline_shared.contracts.jobs import Turn
+from clawline_shared.contracts.jobs import Job, Turn
 from clawline_shared.contracts.outputs import QUESTION
 from clawline_shared.files import remove_tree
-from clawline_shared.git import Mirror, decode
-from clawline_shared.layout import INPUT, REPO, STAGING
+from clawline_shared.git import decode, nul_separated
+from clawline_shared.layout import INPUT, REPO, STAGING, Layout
+from clawline_shared.mirror import Mirror, as_text
 from clawline_shared.path_kinds import is_built, output_patterns, without_build_folders
 
 
@@ -22,6 +26,11 @@ class RunFolder:
     path: Path
     artifacts: Path
     mirror: Mirror
+
+    @classmethod
+    def of(cls, layout: Layout, job: Job) -> "RunFolder":
+        parts, mirror = job.scope.parts, Mirror(layout.mirror(job.repository))
+        return cls(layout.worktree(*parts), layout.artifacts(*parts), mirror)
 
     @property
     def _index(self) -> Path:
@@ -49,14 +58,20 @@ class RunFolder:
 
     async def ignored_files(self) -> list[str]:
         """After `commit`: new files that it left out, but for caches and build output."""
-        lent = os.fsdecode(self._lent.read_bytes()).split("\0") if self._lent.exists() else []
-        if not (left := set(await self._files("--others")).difference(lent)):
+        if not (left := set(await self._files("--others")) - self._lent_files()):
             return []
         kept = await asyncio.to_thread(without_build_folders, sorted(left), await self._files())
-        return [decode(os.fsencode(path)) for path in kept if not is_built(path)]
+        return [as_text(path) for path in kept if not is_built(path)]
+
+    def _lent_files(self) -> set[str]:
+        return set(nul_separated(self._lent.read_bytes())) if self._lent.exists() else set()
 
     async def _files(self, *options: str) -> list[str]:
         return await self.mirror.files(self.path / REPO, self._index, *options)
+
+    def unlock(self) -> None:
+        """Git leaves its lock behind when it is killed."""
+        self._index.with_suffix(".lock").unlink(missing_ok=True)
 
     def withdraw_question(self) -> None:
         """A question of an earlier turn must not hide this turn's result."""
@@ -67,18 +82,7 @@ class RunFolder:
 
     async def commit(self, turn: Turn, ref: str) -> str | None:
         """One commit of all that differs from the task's start. None if nothing does."""
-        repo, parent = self.path / REPO, turn.assignment.commit
-        await asyncio.to_thread(_remove_inner_repositories, repo)
-        # The project's own .gitignore outranks this file, so it can take a pattern back.
-        patterns = await asyncio.to_thread(output_patterns, await self._files())
-        (excludes := self.artifacts / "excludes").write_bytes(os.fsencode("\n".join(patterns)))
-        add = ["-c", f"core.excludesFile={excludes}", "add", "--all"]
-        await self.mirror.on_folder(repo, self._index, *add)
-        excludes.unlink()
-        if self._lent.exists():
-            forget = ["update-index", "--force-remove", "-z", "--stdin"]
-            await self.mirror.on_folder(repo, self._index, *forget, stdin=self._lent.read_bytes())
-        tree = decode(await self.mirror.on_folder(repo, self._index, "write-tree"))
+        parent, tree = turn.assignment.commit, await self._tree()
         tree = await without_accidents(self.mirror, parent, tree)
         earlier = [f"{commit}^{{tree}}" for commit in (parent, turn.progress or parent)]
         parent_tree, progress_tree = decode(await self.mirror.git("rev-parse", *earlier)).split()
@@ -92,6 +96,27 @@ class RunFolder:
         await self.mirror.git("update-ref", ref, commit)
         return commit
 
+    async def _tree(self) -> str:
+        repo, lent = self.path / REPO, self._lent_files()
+        git = functools.partial(self.mirror.on_folder, repo, self._index)
+        await asyncio.to_thread(_remove_inner_repositories, repo)
+        patterns = await asyncio.to_thread(
+            output_patterns, await self._files(), lambda path: os.path.lexists(repo / path)
+        )
+        # The project's own .gitignore outranks this file, so it can take a pattern back.
+        with tempfile.NamedTemporaryFile(buffering=0) as excludes:
+            excludes.write(os.fsencode("\n".join(patterns)))
+            excluding = functools.partial(git, "-c", f"core.excludesFile={excludes.name}")
+            # Sizes first: what git has once taken stays in the mirror.
+            changed = await excluding("ls-files", "-z", "-om", "--exclude-standard")
+            check_size(await asyncio.to_thread(_sizes, repo, set(nul_separated(changed)) - lent))
+            await excluding("add", "--all")
+        if lent:
+            await git(
+                "update-index", "--force-remove", "-z", "--stdin", stdin=self._lent.read_bytes()
+            )
+        return decode(await git("write-tree"))
+
     async def remove(self) -> None:
         await asyncio.to_thread(remove_tree, self.path)
         self._index.unlink(missing_ok=True)
@@ -99,6 +124,14 @@ class RunFolder:
         for parent in self.path.parents[:2]:
             with contextlib.suppress(OSError):  # Another run is still in it.
                 parent.rmdir()
+
+
+def _sizes(repo: Path, paths: set[str]) -> dict[str, int]:
+    sizes = {}
+    for path in paths:
+        with contextlib.suppress(OSError):  # It was deleted.
+            sizes[path] = (repo / path).lstat().st_size
+    return sizes
 
 
 def _remove_inner_repositories(repo: Path) -> None:

@@ -1,24 +1,13 @@
 """Making commits in the mirror. History stays linear, with one commit for each task."""
 
-import os
 import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from clawline_shared.contracts.evidence import Author
-from clawline_shared.git import GitError, Mirror, decode
+from clawline_shared.git import GitError, decode
+from clawline_shared.mirror import ABSENT, Difference, Mirror, index_info
 from clawline_shared.path_kinds import is_test
-
-
-@dataclass(frozen=True)
-class Difference:
-    """One path in git's raw diff format."""
-
-    path: str
-    old_mode: str
-    mode: str
-    old: str
-    new: str
 
 
 @dataclass(frozen=True)
@@ -31,12 +20,6 @@ class Header:
     @property
     def subject(self) -> str:
         return self.message.partition("\n")[0]
-
-
-async def differences(mirror: Mirror, old: str, new: str) -> list[Difference]:
-    fields = os.fsdecode(await mirror.git("diff-tree", "-r", "-z", old, new)).split("\0")[:-1]
-    pairs = zip(fields[::2], fields[1::2], strict=True)
-    return [Difference(path, *raw[1:].split()[:4]) for raw, path in pairs]
 
 
 async def header_of(mirror: Mirror, commit: str) -> Header:
@@ -93,8 +76,8 @@ async def fold(mirror: Mirror, floor: str, tip: str) -> str:
     *commits, _ = await commits_in(mirror, f"{floor}..{tip}") or [tip]
     if not commits:
         return tip
-    touched = [{d.path for d in await differences(mirror, f"{c}^", c)} for c in commits]
-    changes = await differences(mirror, commits[-1], tip)
+    touched = [{d.path for d in await mirror.differences(f"{c}^", c)} for c in commits]
+    changes = await mirror.differences(commits[-1], tip)
     owners = _owners(changes, touched)
     parent = floor
     for place, commit in enumerate(commits):
@@ -114,7 +97,7 @@ def _owners(changes: list[Difference], touched: list[set[str]]) -> dict[str, int
 
     def home(test: bool) -> int:
         alike = {path: place for path, place in last.items() if is_test(path) == test}
-        corrected = [alike[c.path] for c in changes if c.path in alike and int(c.mode)]
+        corrected = [alike[c.path] for c in changes if c.path in alike and c.mode != ABSENT]
         return max(corrected or alike.values(), default=len(touched) - 1)
 
     homes = {test: home(test) for test in (True, False)}
@@ -123,9 +106,7 @@ def _owners(changes: list[Difference], touched: list[set[str]]) -> dict[str, int
 
 async def with_entries(mirror: Mirror, tree: str, changes: list[Difference]) -> str:
     """A tree with the new side of each change in it."""
-    deletions_first = sorted(changes, key=lambda change: change.mode)
-    lines = "".join(f"{each.mode} {each.new}\t{each.path}\0" for each in deletions_first)
-    return await _edited(mirror, tree, os.fsencode(lines), "update-index", "-z", "--index-info")
+    return await _edited(mirror, tree, index_info(changes), "update-index", "-z", "--index-info")
 
 
 async def _apply(mirror: Mirror, commit: str, onto: str) -> str | None:

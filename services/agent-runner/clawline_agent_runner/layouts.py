@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from clawline_agent_runner import python_setup
 from clawline_shared.contracts.evidence import Toolchain
 from clawline_shared.errors import ClawlineError
-from clawline_shared.git import Mirror
+from clawline_shared.mirror import Mirror
 from clawline_shared.path_kinds import is_test
 from clawline_shared.project_file import BAD_PROJECT_FILE
 

@@ -6,7 +6,7 @@ from typing import Any
 from clawline_agent_runner.layouts import PYTHON_TOOL, Layout, read_tree, recognise
 from clawline_shared.contracts.evidence import Limits, Project
 from clawline_shared.errors import ClawlineError
-from clawline_shared.git import Mirror
+from clawline_shared.mirror import Mirror
 from clawline_shared.path_kinds import MANIFESTS, PROJECT_FILE
 from clawline_shared.project_file import OutsideFile, parse_project_file, refusal
 from clawline_shared.registry import Registration

@@ -31,8 +31,9 @@ from clawline_shared.contracts.jobs import (
     WorkSoFar,
 )
 from clawline_shared.errors import ClawlineError
-from clawline_shared.git import GitError, Mirror
+from clawline_shared.git import GitError
 from clawline_shared.layout import REPO
+from clawline_shared.mirror import Mirror
 from clawline_shared.registry import registration_of
 from clawline_shared.settings import Settings
 

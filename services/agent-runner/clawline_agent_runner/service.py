@@ -4,11 +4,13 @@ import asyncio
 import functools
 from collections.abc import Callable
 
+from clawline_agent_runner.closing import Closer
 from clawline_agent_runner.command_runtime import CommandRuntime
 from clawline_agent_runner.conversations.recorder import Recorder
 from clawline_agent_runner.openclaw.runtime import OpenClawRuntime
 from clawline_agent_runner.repositories import Repositories
 from clawline_agent_runner.runtime import Runtime
+from clawline_agent_runner.shell import Shell
 from clawline_agent_runner.turns import Turns
 from clawline_shared.bus import subjects
 from clawline_shared.bus.worker import Handler, Worker, worker_service
@@ -29,10 +31,12 @@ async def serve(settings: Settings, ready: Callable[[], None]) -> None:
             CommandRuntime(settings, bus) if by_command else OpenClawRuntime(settings)
         )
         recorder, repositories = Recorder(settings, bus), Repositories(settings)
-        turns = Turns(settings, bus, runtime, recorder)
+        shell = Shell(bus)
+        turns = Turns(settings.layout, shell, runtime, recorder)
+        closer = Closer(bus, shell, runtime, turns)
         handlers: dict[str, tuple[Handler, int]] = {
             "turn": (turns.take, settings.agent_slots),
-            "close": (turns.close, _GIT_SLOTS + settings.agent_slots),
+            "close": (closer.close, _GIT_SLOTS + settings.agent_slots),
             "pin": (repositories.pin, _GIT_SLOTS),
             "merge": (repositories.merge, _GIT_SLOTS),
             "cite": (repositories.cite, _GIT_SLOTS),
@@ -41,7 +45,7 @@ async def serve(settings: Settings, ready: Callable[[], None]) -> None:
         at_home = not settings.is_worker_node
 
         async def tidy(asked: Done) -> Tidied:
-            folders = await turns.clear_ended_runs()
+            folders = await closer.clear_ended_runs()
             return Tidied(removed={"worktrees": folders, "messages": recorder.forget_old_runs()})
 
         await bus.answer(subjects.tidy(bus.user, bus.node), Done, tidy)

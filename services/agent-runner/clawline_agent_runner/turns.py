@@ -1,4 +1,4 @@
-"""One turn, from the folder's set-up to the host's commit; and closing a run."""
+"""One turn, from the folder's set-up to the host's commit."""
 
 import asyncio
 import contextlib
@@ -9,45 +9,36 @@ from clawline_agent_runner.brief import repair_brief, write_brief
 from clawline_agent_runner.conversations.recorder import Recorder
 from clawline_agent_runner.diffs import diff_facts
 from clawline_agent_runner.folder import RunFolder
-from clawline_agent_runner.journal import FILE, Journal
+from clawline_agent_runner.journal import Journal
 from clawline_agent_runner.repositories import ref_of
 from clawline_agent_runner.runtime import Prompt, Reply, Runtime
+from clawline_agent_runner.shell import Shell
 from clawline_shared.blobs import Blobs
-from clawline_shared.bus import subjects
-from clawline_shared.bus.connection import Bus
 from clawline_shared.bus.worker import Lease
 from clawline_shared.contracts.core import Scope
 from clawline_shared.contracts.evidence import bounded
 from clawline_shared.contracts.jobs import (
-    Close,
-    Done,
     Ending,
-    Job,
-    ShellClose,
     ShellGrant,
     Turn,
     TurnEnded,
 )
 from clawline_shared.contracts.outputs import CONTRACTS
-from clawline_shared.contracts.upkeep import Scopes
-from clawline_shared.credentials import ticket_for
 from clawline_shared.errors import ClawlineError
-from clawline_shared.files import remove_tree
-from clawline_shared.git import Mirror
+from clawline_shared.layout import Layout
 from clawline_shared.redaction import mask_secrets
-from clawline_shared.settings import Settings
 from clawline_shared.text import abridge
 
 _STOPPED_EARLY = (Ending.BUDGET, Ending.DEADLINE, Ending.CONTEXT_FULL, Ending.INTERRUPTED)
 
 
 class Turns:
-    def __init__(self, settings: Settings, bus: Bus, runtime: Runtime, recorder: Recorder) -> None:
-        self._settings = settings
-        self._bus = bus
+    def __init__(self, layout: Layout, shell: Shell, runtime: Runtime, recorder: Recorder) -> None:
+        self._layout = layout
+        self._shell = shell
         self._runtime = runtime
         self._recorder = recorder
-        self._blobs = Blobs(settings.layout.blobs)
+        self._blobs = Blobs(layout.blobs)
         self._going: dict[Scope, asyncio.Task[TurnEnded]] = {}
 
     async def take(self, lease: Lease, turn: Turn) -> TurnEnded:
@@ -57,65 +48,33 @@ class Turns:
         finally:
             del self._going[lease.job.scope]
 
-    async def close(self, lease: Lease, work: Close) -> Done:
-        await self._clear_away(lease.job.scope)
-        return Done()
-
-    async def clear_ended_runs(self) -> int:
-        """Clear away each run whose own closing never came, or came while its Gateway was away."""
-        folders = (self._settings.layout.root / "worktrees").glob("*/*/*")
-        runs = [Scope(**dict(zip(Scope.model_fields, p.parts[-3:], strict=True))) for p in folders]
-        subject = subjects.lease(self._bus.user, "ended")
-        ended = (await self._bus.insist(subject, Scopes(runs=runs), Scopes)).runs if runs else []
-        for scope in ended:
-            await self._clear_away(scope)
-        return len(ended)
-
-    async def _clear_away(self, scope: Scope) -> None:
-        """Work that no turn has committed gets a ref in the mirror first."""
+    async def stop(self, scope: Scope) -> None:
         if going := self._going.get(scope):
             going.cancel()
             await asyncio.wait([going])
-        await self._close_shell(scope)
-        artifacts = self._settings.layout.artifacts(*scope.parts)
-        if not (journal := Journal.read(artifacts)):
-            return await asyncio.to_thread(
-                remove_tree, self._settings.layout.worktree(*scope.parts)
-            )
-        folder, turn = self._folder(journal.job), journal.job.work
-        assert isinstance(turn, Turn)
-        if journal.stage != "preparing" or turn.repair:
-            await self._runtime.retire(turn.session)
-        if journal.stage in ("driving", "replied") and CONTRACTS[turn.assignment.duty].writes:
-            _unlock(folder)
-            with contextlib.suppress(ClawlineError):  # What git cannot take, no ref can keep.
-                await folder.commit(turn, f"{ref_of(journal.job)}-unfinished")
-            journal.but(stage="committed").write(artifacts)
-        await folder.remove()
-        return (artifacts / FILE).unlink(missing_ok=True)
 
     async def _take(self, lease: Lease, turn: Turn) -> TurnEnded:
         job, contract = lease.job, CONTRACTS[turn.assignment.duty]
-        folder, project = self._folder(job), turn.environment.project
+        folder, project = RunFolder.of(self._layout, job), turn.environment.project
         journal = Journal.read(folder.artifacts)
         if not journal or journal.job.id != job.id:
             journal = Journal(job=job)
-        if (turn.repair or journal.stage != "preparing") and not folder.path.exists():
+        if journal.needs_folder and not folder.path.exists():
             return TurnEnded(ending=Ending.INTERRUPTED)  # As after a restore from a backup.
         if lease.adopted:
-            _unlock(folder)
+            folder.unlock()
             lease.spend(journal.usage)
         if not (reply := journal.reply):
-            reply = await self._converse(lease, turn, journal)
+            reply = await self._converse(lease, folder, journal)
             journal = journal.but(stage="replied", reply=reply, usage=lease.usage)
             journal.write(folder.artifacts)
-        await self._close_shell(job.scope, turn=turn.number)
+        await self._shell.close(job.scope, turn=turn.number)
 
         report = reply.prompt_report
         detail = "" if reply.ending is Ending.FINISHED else reply.detail
         ended = TurnEnded(
             ending=reply.ending,
-            detail=abridge(mask_secrets(detail.replace(self._ticket(job.scope), "")), 2000),
+            detail=abridge(mask_secrets(detail.replace(self._shell.ticket(job.scope), "")), 2000),
             model=reply.model,
             asked=folder.has_question,
             prompt_report=self._blobs.put(json.dumps(report).encode()) if report else None,
@@ -134,35 +93,35 @@ class Turns:
             return ended.but(ending=Ending.CRASHED, detail=detail)
         return ended
 
-    async def _converse(self, lease: Lease, turn: Turn, journal: Journal) -> Reply:
+    async def _converse(self, lease: Lease, folder: RunFolder, journal: Journal) -> Reply:
         """Prepare the folder and drive the agent, or go on with one that is already at work."""
-        job, contract = lease.job, CONTRACTS[turn.assignment.duty]
-        folder, begun = self._folder(job), journal.stage != "preparing"
+        job, turn = lease.job, journal.turn
+        contract = CONTRACTS[turn.assignment.duty]
         brief = folder.artifacts / f"brief-{turn.number}.md"
-        if not begun:
+        if not journal.has_begun:
             if lease.adopted and not turn.repair:
                 await folder.remove()
             journal.write(folder.artifacts)
             brief.write_bytes((await self._prepare(folder, turn)).encode())
             self._recorder.note_turn(job, turn, contract.agent)
         grant = ShellGrant(
-            ticket=self._ticket(job.scope),
+            ticket=self._shell.ticket(job.scope),
             turn=turn.number,
             scope=job.scope,
             repository=job.repository,
             environment=turn.environment,
             writes=contract.writes,
-            fresh=not (turn.repair or begun),
+            fresh=not journal.needs_folder,
             expires_at=time.time() + lease.seconds_left,
         )
-        await self._bus.insist(subjects.shell(self._bus.node, "open"), grant, Done)
+        await self._shell.open(grant)
         if grant.fresh and grant.writes and turn.environment.project.setup:
             await folder.note_lent_files()
 
         def on_start(boot: str) -> None:
             journal.but(stage="driving", boot=boot).write(folder.artifacts)
 
-        text, boot = brief.read_bytes().decode(), journal.boot if begun else None
+        text, boot = brief.read_bytes().decode(), journal.boot if journal.has_begun else None
         prompt = Prompt(lease, turn, contract.agent, folder, grant.ticket, text, boot, on_start)
         return await self._drive(prompt)
 
@@ -200,20 +159,3 @@ class Turns:
             with contextlib.suppress(ClawlineError):
                 return await self._runtime.explain_stop(prompt, reply)
         return reply
-
-    async def _close_shell(self, scope: Scope, **until: int) -> None:
-        closing = ShellClose(ticket=self._ticket(scope), **until)
-        await self._bus.insist(subjects.shell(self._bus.node, "close"), closing, Done)
-
-    def _ticket(self, scope: Scope) -> str:
-        return ticket_for(self._settings.layout, "/".join(scope.parts))
-
-    def _folder(self, job: Job) -> RunFolder:
-        layout, parts = self._settings.layout, job.scope.parts
-        mirror = Mirror(layout.mirror(job.repository))
-        return RunFolder(layout.worktree(*parts), layout.artifacts(*parts), mirror)
-
-
-def _unlock(folder: RunFolder) -> None:
-    """Git leaves its lock behind when it is killed."""
-    (folder.artifacts / "index.lock").unlink(missing_ok=True)

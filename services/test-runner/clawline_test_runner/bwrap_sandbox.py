@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from clawline_shared.contracts.evidence import SandboxFacts
+from clawline_shared.errors import ClawlineError
 from clawline_shared.text import one_line
 from clawline_test_runner.sandbox import (
     HOME_INSIDE,
@@ -18,6 +19,7 @@ from clawline_test_runner.sandbox import (
     CappedOutput,
     Command,
     Finished,
+    StoppedError,
     UnavailableError,
 )
 
@@ -51,10 +53,10 @@ class BwrapSandbox:
 
     async def run(self, command: Command) -> Finished:
         if command.services:
-            raise UnavailableError(
+            raise ClawlineError(
+                "SERVICE_FAILED",
                 "`services` are containers, which bubblewrap cannot start. "
                 "Set CLAWLINE_SANDBOX=docker.",
-                "SERVICE_FAILED",
             )
         return await self._run(command, REPO_INSIDE)
 
@@ -62,7 +64,7 @@ class BwrapSandbox:
         """Nothing can be left: a sandbox dies with its parent."""
 
     async def comes_back(self) -> bool:
-        return False
+        return self._works
 
     async def remove_stopped(self) -> int:
         return 0
@@ -107,6 +109,9 @@ class BwrapSandbox:
                 with contextlib.suppress(ProcessLookupError):
                     os.killpg(process.pid, signal.SIGKILL)
             exit_code = await draining
+        # Bubblewrap gives 128 and more for a signal to the command, so this one was to itself.
+        if in_time and exit_code < 0:
+            raise StoppedError
         facts = SandboxFacts(
             kind="SANDBOXED_BWRAP",
             network="host" if command.network else "none",

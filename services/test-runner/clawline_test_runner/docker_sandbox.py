@@ -6,7 +6,7 @@ import functools
 import os
 import secrets
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -18,6 +18,7 @@ import docker.types
 import urllib3.exceptions
 
 from clawline_shared.contracts.evidence import Limits, SandboxFacts
+from clawline_shared.errors import ClawlineError
 from clawline_shared.text import one_line
 from clawline_test_runner.docker_services import ServiceGroup
 from clawline_test_runner.sandbox import (
@@ -27,6 +28,7 @@ from clawline_test_runner.sandbox import (
     CappedOutput,
     Command,
     Finished,
+    StoppedError,
     UnavailableError,
 )
 
@@ -34,12 +36,15 @@ Value = TypeVar("Value")
 
 OWNER_LABEL = "clawline.owner"
 _SERVICE_SECONDS = 180
+# An engine that has worked gets this long to come back, before the workflow holds.
+_PATIENCE_SECONDS = 20
 _THREADS = 128
 
 
 class DockerSandbox:
     def __init__(self, owner: str) -> None:
         self._owner = owner
+        self._has_worked = False
         # A running container occupies a thread, so these must not come from the default pool.
         self._threads = ThreadPoolExecutor(_THREADS, "docker")
 
@@ -52,7 +57,9 @@ class DockerSandbox:
         return int(self._api.info()["NCPU"])
 
     async def identity(self, image: str) -> str:
-        return await self._call(self._image_id, image)
+        found = await self._call(self._image_id, image)
+        self._has_worked = True
+        return found
 
     async def run(self, command: Command) -> Finished:
         name = f"clawline-{secrets.token_hex(8)}"
@@ -102,6 +109,21 @@ class DockerSandbox:
 
         await self._call(remove_all)
 
+    async def remove_stopped(self) -> int:
+        """An engine that died has left the containers that it was running."""
+        filters = {"label": f"{OWNER_LABEL}={self._owner}", "until": "10m"}
+        pruned = await self._call(lambda: self._api.prune_containers(filters))
+        return len(pruned["ContainersDeleted"] or ())
+
+    async def comes_back(self) -> bool:
+        give_up = time.monotonic() + _PATIENCE_SECONDS * self._has_worked
+        while time.monotonic() < give_up:
+            await asyncio.sleep(1)  # An engine that is stopping still answers for a moment.
+            with contextlib.suppress(UnavailableError):
+                return bool(await self._call(lambda: self._api.ping()))
+        self._has_worked = False
+        return False
+
     def close(self) -> None:
         if "_api" in vars(self):
             self._api.close()
@@ -124,17 +146,20 @@ class DockerSandbox:
 
     def _image_id(self, image: str, service: str | None = None) -> str:
         try:
-            with contextlib.suppress(docker.errors.ImageNotFound):
-                return str(self._api.inspect_image(image)["Id"])
+            return str(self._api.inspect_image(image)["Id"])
+        except docker.errors.APIError as error:
+            if error.is_server_error():
+                raise
+        try:
             self._api.pull(image)
             return str(self._api.inspect_image(image)["Id"])
         except (docker.errors.APIError, docker.errors.InvalidRepository) as error:
             cause = one_line(str(getattr(error, "explanation", error)))
             key = f"services.{service}.image" if service else "image"
-            raise UnavailableError(
+            raise ClawlineError(
+                "IMAGE_MISSING",
                 f"The image {image} cannot be pulled ({cause}). Pull it yourself, or set `{key}` "
                 f"in the repository's settings{'' if service else ', or CLAWLINE_SANDBOX_IMAGE'}.",
-                "IMAGE_MISSING",
             ) from None
 
     def _confinement(self, limits: Limits) -> dict[str, Any]:
@@ -205,17 +230,32 @@ class DockerSandbox:
         )
 
     def _start_and_drain(self, name: str, output: CappedOutput) -> int:
-        stream = self._api.attach(name, stream=True)
-        # The stream's own `close` leaves the response's file, and so its socket, open.
-        with stream._response:  # type: ignore[attr-defined]
+        """An exit code cannot tell a command that failed from one that the engine stopped."""
+        wanted = {"container": name, "event": ["kill", "die", "destroy"]}
+        with (
+            _closing(self._api.events(since=1, filters=wanted, decode=True)) as endings,
+            _closing(self._api.attach(name, stream=True)) as stream,
+        ):
             self._api.start(name)
             for chunk in stream:
                 output.add(chunk)
-        return int(self._api.wait(name)["StatusCode"])
+            exit_code = int(self._api.wait(name)["StatusCode"])
+            # The filter also lets through each name that begins with this one.
+            own = (e["Action"] for e in endings if e["Actor"]["Attributes"]["name"] == name)
+            if next(own, None) != "die":
+                raise StoppedError
+        return exit_code
 
     def _remove(self, name: str) -> None:
         with contextlib.suppress(docker.errors.NotFound):
             self._api.remove_container(name, force=True, v=True)
+
+
+@contextlib.contextmanager
+def _closing(stream: Any) -> Iterator[Any]:
+    """A stream's own `close` leaves the response's file, and so its socket, open."""
+    with stream._response:
+        yield stream
 
 
 def _give_to_nobody(folder: Path) -> None:

@@ -2,9 +2,8 @@
 
 import asyncio
 import json
-import os
-import re
 import time
+from collections.abc import Sequence
 
 from clawline_shared.blobs import Blobs
 from clawline_shared.bus.worker import Lease
@@ -13,27 +12,18 @@ from clawline_shared.contracts.evidence import Check, Project, TestEvidence, bou
 from clawline_shared.contracts.jobs import Suite, Test
 from clawline_shared.errors import ClawlineError
 from clawline_shared.layout import REPO
+from clawline_shared.mirror import ABSENT, Difference, as_text
 from clawline_shared.path_kinds import is_test
-from clawline_shared.redaction import mask_secrets
 from clawline_shared.settings import Settings
+from clawline_shared.text import one_line
 from clawline_test_runner import junit
+from clawline_test_runner.bench import Bench
 from clawline_test_runner.junit import Cases
+from clawline_test_runner.printed_results import ran_nothing
 from clawline_test_runner.reports import Reports
 from clawline_test_runner.sandbox import REPO_INSIDE, Finished, Mount
-from clawline_test_runner.workbench import Bench, SetupError, Workbench, last_words
+from clawline_test_runner.workbench import SetupError, Workbench
 
-_RAN_NOTHING = re.compile(
-    r"^(Ran 0 tests|=* ?no tests ran|No tests? (files? )?found|[#ℹ] tests 0$| *0 passing"
-    r"|\[INFO\] No tests to run)",
-    re.M,
-)
-# The summaries of unittest, pytest, Jest and Vitest, and Node's runner.
-_SKIPPED_ALL = re.compile(
-    r"^(Ran (\d+) tests? in \S+\s+OK \(skipped=\2\)"
-    r"|=* ?\d+ skipped(, \d+ (deselected|warnings?))* in "
-    r"| *Tests:? +\d+ skipped(, \d+ total| \()|[#ℹ] pass 0$)",
-    re.M,
-)
 _COMMAND_NOT_RUNNABLE = (126, 127)
 
 
@@ -50,13 +40,14 @@ class Tester:
             if work.environment.setup_commit == (work.base or work).commit:
                 raise
             # The agent's own dependency files broke it, so the agent gets the log.
-            return self._record(work, error.finished, None, None, started).but(setup_failed=True)
+            evidence = await self._record(work, error.finished, None, None, started)
+            return evidence.but(setup_failed=True)
 
         started = time.monotonic()
         finished, cases = await self._run(bench, work.commit)
         if work.base is None:
             _check_baseline_ran(finished, bench.project)
-            evidence = self._record(work, finished, cases, cases, started)
+            evidence = await self._record(work, finished, cases, cases, started)
             checks = await self._checks(bench, work.commit)
             for check in checks:
                 if check.exit_code in _COMMAND_NOT_RUNNABLE:
@@ -64,7 +55,7 @@ class Tester:
             return evidence.but(checks=checks)
 
         baseline = self._cases(work.base.cases)
-        evidence = self._record(work, finished, cases, baseline, started)
+        evidence = await self._record(work, finished, cases, baseline, started)
         if cases and evidence.results and evidence.results.new_failures and not finished.timed_out:
             first_cases, started = cases, time.monotonic()
             finished, cases = await self._run(bench, work.commit)
@@ -73,7 +64,7 @@ class Tester:
                 for name, status in (cases or {}).items()
                 if (first_cases.get(name), status) == ("failed", "passed")
             ]
-            second = self._record(work, finished, cases, baseline, started)
+            second = await self._record(work, finished, cases, baseline, started)
             # A second try can only clear a failure by passing that very test.
             cleared = set(evidence.results.new_failures) <= set(bounded(flaky))
             evidence = (second if cleared else evidence).but(
@@ -106,17 +97,19 @@ class Tester:
         self, bench: Bench, suite: Suite, commit: str, cases: Cases | None
     ) -> list[str]:
         """Run an earlier commit's version of the tests against the candidate's code."""
-        old, new = [await _test_files(bench, each) for each in (suite.commit, commit)]
         # A new conftest.py can bend the tests around it without touching them.
-        suspects = [*old, *(path for path in new if path.rpartition("/")[2] == "conftest.py")]
-        changed = sorted({path for path in suspects if old.get(path) != new.get(path)})
-        files = [label(path, new.get(path)) for path in changed]
+        changed = [
+            change
+            for change in await _test_changes(bench, commit, suite.commit)
+            if change.mode != ABSENT or change.path.rpartition("/")[2] == "conftest.py"
+        ]
+        files = [label(as_text(change.path), change.old_blob) for change in changed]
         before = self._cases(suite.cases)
         if not changed or before is None or cases is None:
             return files
         found: set[str] | None = None
         for _ in range(2):  # A flaky failure is no reason to ask a person.
-            _, restored = await self._run(bench, commit, (suite.commit, changed))
+            _, restored = await self._run(bench, commit, changed)
             if restored is None:
                 return files
             failing = set(junit.altered(before, restored, cases))
@@ -131,11 +124,11 @@ class Tester:
         assert work.base
         on_base = self._cases(work.base.cases) or {}
         new = [name for name in junit.added(cases, on_base) if cases[name] == "passed"]
-        files = [await _test_files(bench, each) for each in (work.base.commit, work.commit)]
-        tests = [path for path, _ in files[1].items() - files[0].items()]
+        changes = await _test_changes(bench, work.base.commit, work.commit)
+        tests = [change for change in changes if change.mode != ABSENT]
         if tests and (new or work.named):
-            on_base = (await self._run(bench, work.base.commit, (work.commit, tests)))[1] or {}
-        named = junit.look_up(work.named, on_base)
+            on_base = (await self._run(bench, work.base.commit, tests))[1] or {}
+        named = await asyncio.to_thread(junit.look_up, work.named, on_base)
         evidence = evidence.but(
             named_pass_without_change=[name for name in named if named[name] == "passed"]
         )
@@ -150,18 +143,9 @@ class Tester:
         return json.loads(self._blobs.read(stored)) if stored else None
 
     async def _run(
-        self, bench: Bench, commit: str, overlay: tuple[str, list[str]] | None = None
+        self, bench: Bench, commit: str, overlay: Sequence[Difference] = ()
     ) -> tuple[Finished, Cases | None]:
-        """`overlay` names files to take from another commit. One that it lacks is deleted."""
-        async with self._workbench.export(bench, commit) as folder:
-            if overlay:
-                await bench.mirror.on_folder(
-                    folder / REPO,
-                    folder / "index",
-                    *("--literal-pathspecs", "restore", f"--source={overlay[0]}"),
-                    *("--pathspec-from-file=-", "--pathspec-file-nul"),
-                    stdin=os.fsencode("\0".join(overlay[1])),
-                )
+        async with self._workbench.export(bench, commit, overlay) as folder:
             reports = Reports(folder, bench.project)
             finished = await bench.run(
                 bench.build_script + bench.in_directory(reports.command),
@@ -184,18 +168,18 @@ class Tester:
                 name=name,
                 command=command,
                 exit_code=finished.exit_code,
-                log=self._log(finished),
-                last_words=last_words(finished) if finished.exit_code else "",
+                log=await self._log(finished),
+                last_words=_last_words(finished),
             )
             checks.append(
                 check.but(last_words="It ran past its deadline.") if finished.timed_out else check
             )
         return checks
 
-    def _log(self, finished: Finished) -> Blob:
-        return self._blobs.put(mask_secrets(finished.text).encode())
+    async def _log(self, finished: Finished) -> Blob:
+        return await asyncio.to_thread(lambda: self._blobs.put(finished.masked.encode()))
 
-    def _record(
+    async def _record(
         self,
         work: Test,
         finished: Finished,
@@ -203,10 +187,10 @@ class Tester:
         baseline: Cases | None,
         started: float,
     ) -> TestEvidence:
-        results = None
+        seconds, results = round(time.monotonic() - started, 2), None
         if cases is not None:
-            stored = self._blobs.put(json.dumps(cases).encode())
-            results = junit.compare(cases, baseline, stored, work.named)
+            stored = await asyncio.to_thread(self._blobs.put, json.dumps(cases).encode())
+            results = await asyncio.to_thread(junit.compare, cases, baseline, stored, work.named)
         return TestEvidence(
             commit=work.commit,
             setup_commit=work.environment.setup_commit,
@@ -214,17 +198,21 @@ class Tester:
             sandbox=finished.facts,
             exit_code=finished.exit_code,
             timed_out=finished.timed_out,
-            seconds=round(time.monotonic() - started, 2),
-            log=self._log(finished),
-            last_words=last_words(finished) if finished.exit_code else "",
+            seconds=seconds,
+            log=await self._log(finished),
+            last_words=_last_words(finished),
             results=results,
-            ran_nothing=any(each.search(finished.text) for each in (_RAN_NOTHING, _SKIPPED_ALL)),
+            ran_nothing=ran_nothing(finished.text),
         )
 
 
-async def _test_files(bench: Bench, commit: str) -> dict[str, str]:
-    entries = await bench.mirror.entries(commit)
-    return {entry.path: entry.object for entry in entries if is_test(entry.path)}
+async def _test_changes(bench: Bench, old: str, new: str) -> list[Difference]:
+    changes = await bench.mirror.differences(old, new)
+    return [change for change in changes if is_test(change.path) and change.old != change.new]
+
+
+def _last_words(finished: Finished) -> str:
+    return one_line(finished.masked[-400:], 400) if finished.exit_code else ""
 
 
 def _check_baseline_ran(finished: Finished, project: Project) -> None:
@@ -232,10 +220,10 @@ def _check_baseline_ran(finished: Finished, project: Project) -> None:
         raise ClawlineError(
             "BASELINE_TIMED_OUT",
             "The tests ran past their deadline. Raise `test_seconds` in the repository's settings, "
-            f"or CLAWLINE_TEST_SECONDS. Their last words: {last_words(finished)}",
+            f"or CLAWLINE_TEST_SECONDS. Their last words: {_last_words(finished)}",
         )
     if finished.exit_code in _COMMAND_NOT_RUNNABLE:
-        raise _cannot_run("test", project.test, last_words(finished))
+        raise _cannot_run("test", project.test, _last_words(finished))
 
 
 def _cannot_run(key: str, command: str, words: str) -> ClawlineError:

@@ -1,11 +1,11 @@
 """Per-test results: reading JUnit XML, comparing runs, and finding a test by an agent's name."""
 
 import re
+from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Iterable
-from xml.etree.ElementTree import ParseError
-
-from junitparser import JUnitXml, JUnitXmlError, TestCase
+from itertools import chain, product
+from xml.etree import ElementTree
 
 from clawline_shared.contracts.core import Blob
 from clawline_shared.contracts.evidence import CaseStatus, Comparison, bounded
@@ -13,6 +13,9 @@ from clawline_shared.contracts.evidence import CaseStatus, Comparison, bounded
 Cases = dict[str, CaseStatus]
 
 _WORST_FIRST: list[CaseStatus] = ["failed", "skipped", "passed"]
+_NOT_RUN = ("notrun", "disabled")
+# A bracket that starts a part of a path, as in `app/[id]/page.test.ts`, opens no parameters.
+_PARAMETERS = re.compile(r"\[(?<=[^/\[]\[).*", re.S)
 _FILE_ENDING = re.compile(r"\.(py|[cm]?[jt]sx?|go|rs|java|rb)(?=::|#| > |$)")
 _GO_OR_RUST_FILE = re.compile(r"^\S+\.(go|rs)::")
 _SEPARATOR = re.compile(r"::|[./#\\]| > ")
@@ -30,32 +33,35 @@ def read_cases(reports: list[bytes]) -> Cases | None:
     cases: Cases = {}
     for report in reports:
         try:
-            suites = JUnitXml.fromstring(report)
-        except (ParseError, JUnitXmlError, ValueError, LookupError):
+            root = ElementTree.fromstring(report)
+        except (ElementTree.ParseError, ValueError, LookupError):
             return None
-        for case in (case for suite in suites for case in suite):
-            name = _name(case)
-            status: CaseStatus = "passed"
-            if not case.is_passed:
-                status = "failed" if case.is_failure or case.is_error else "skipped"
-            note(cases, name, status)
+        if root.tag not in ("testsuites", "testsuite"):
+            return None
+        # At any depth: Node's runner puts a test that is in no suite directly under the root.
+        for element in root.iter("testcase"):
+            note(cases, *_result(element))
     return cases if reports else None
 
 
 def note(cases: Cases, name: str, status: CaseStatus) -> None:
     """Of two cases with one name, the worse counts."""
-    cases[name] = min(status, cases.get(name, status), key=_WORST_FIRST.index)
+    cases[name] = min(status, cases[name], key=_WORST_FIRST.index) if name in cases else status
 
 
-def _name(case: TestCase) -> str:
-    name = "::".join(filter(None, [case.classname, case.name]))
-    if case.name == case.classname and case.is_failure and _FILE_ENDING.search(name):
-        return f"{case.name}{UNLOADED}"  # As Vitest says it.
-    if _LOAD_FAILURE.search(name) or any(
-        each.message == "collection failure" for each in case.result
-    ):
-        return _LOAD_FAILURE.sub("", name).replace("::", ".") + UNLOADED
-    return name
+def _result(element: ElementTree.Element) -> tuple[str, CaseStatus]:
+    owner, own = element.get("classname"), element.get("name")
+    name = "::".join(filter(None, [owner, own]))
+    faults = [child.get("message") for child in element if child.tag in ("failure", "error")]
+    if not faults:
+        # GoogleTest and CTest tell of a disabled test by this attribute alone.
+        skipped = element.find("skipped") is not None or element.get("status") in _NOT_RUN
+        return name, "skipped" if skipped else "passed"
+    if own == owner and _FILE_ENDING.search(name):
+        name = f"{own}{UNLOADED}"  # As Vitest says it.
+    elif _LOAD_FAILURE.search(name) or "collection failure" in faults:
+        name = _LOAD_FAILURE.sub("", name).replace("::", ".") + UNLOADED
+    return name, "failed"
 
 
 def compare(cases: Cases, baseline: Cases | None, stored: Blob, named: list[str]) -> Comparison:
@@ -67,7 +73,7 @@ def compare(cases: Cases, baseline: Cases | None, stored: Blob, named: list[str]
         return [name for name, now in cases.items() if now == status != before.get(name)]
 
     # The tests of a module that has just stopped loading are not removed, but broken.
-    broken = _prefixes(_unloaded(became("failed")))
+    broken = set(chain(*_tests_of(became("failed"), before).values()))
     return Comparison(
         cases=stored,
         passed=counts["passed"],
@@ -75,7 +81,7 @@ def compare(cases: Cases, baseline: Cases | None, stored: Blob, named: list[str]
         skipped=counts["skipped"],
         unloaded=bounded(_unloaded(cases)),
         new_failures=bounded(became("failed")),
-        removed=bounded([name for name in missing(before, cases) if not name.startswith(broken)]),
+        removed=bounded([name for name in missing(before, cases) if name not in broken]),
         newly_skipped=bounded(became("skipped")),
         added=bounded(added(cases, before)),
         named=look_up(named, cases),
@@ -88,12 +94,12 @@ def added(cases: Cases, baseline: Cases) -> list[str]:
 
 def missing(before: Cases, after: Cases) -> list[str]:
     """Parameters may differ from run to run, so a test is missing only if it has fewer cases."""
-    lost = Counter(map(_without_parameters, before)) - Counter(map(_without_parameters, after))
-    return [
-        name
-        for name in before
-        if name not in after and _without_parameters(name) in lost and not _loads(name, after)
-    ]
+    if not (absent := [name for name in before if name not in after]):
+        return []
+    lost = Counter(map(_without_parameters, absent))
+    lost -= Counter(map(_without_parameters, added(after, before)))
+    loading = _tests_of(absent, after)
+    return [name for name in absent if _without_parameters(name) in lost and name not in loading]
 
 
 def altered(before: Cases, restored: Cases, now: Cases) -> list[str]:
@@ -101,33 +107,35 @@ def altered(before: Cases, restored: Cases, now: Cases) -> list[str]:
 
     `restored` is a run of the tests of `before` on the code of `now`.
     """
-    gone = set(missing(before, now))
+    gone, loaded = set(missing(before, now)), _tests_of(restored, before)
     # What a module holds is first seen when it loads.
-    unseen = _prefixes(_unloaded(before))
+    unseen = set(chain(*_tests_of(before, restored).values()))
     return [
         name
         for name, status in restored.items()
         if name not in gone
         and now.get(name) != "failed"
         and (
-            (status == "failed" and (name in before or _loads(name, before)))
-            or (name.startswith(unseen) and (status == "failed" or name not in now))
+            (status == "failed" and (name in before or name in loaded))
+            or (name in unseen and (status == "failed" or name not in now))
         )
     ]
 
 
-def _loads(name: str, cases: Cases) -> bool:
-    """Is this a module's failure to load, where `cases` holds tests of that module?"""
-    prefixes = _prefixes(_unloaded([name]))
-    return bool(prefixes) and any(each.startswith(prefixes) for each in cases)
+def _tests_of(names: Iterable[str], cases: Cases) -> dict[str, list[str]]:
+    """For each name that is a module's failure to load: that module's tests in `cases`, if any."""
+    modules = _unloaded(names)
+    ordered = sorted(cases) if modules else []
+    found: dict[str, list[str]] = defaultdict(list)
+    for module, joint in product(modules, (".", "::")):
+        start, end = (bisect_left(ordered, module + joint + last) for last in ("", "\U0010ffff"))
+        if start < end:
+            found[module + UNLOADED] += ordered[start:end]
+    return found
 
 
 def _unloaded(names: Iterable[str]) -> list[str]:
     return [name.removesuffix(UNLOADED) for name in names if name.endswith(UNLOADED)]
-
-
-def _prefixes(modules: list[str]) -> tuple[str, ...]:
-    return tuple(module + joint for module in modules for joint in (".", "::"))
 
 
 def look_up(names: list[str], cases: Cases) -> dict[str, CaseStatus]:
@@ -141,12 +149,12 @@ def look_up(names: list[str], cases: Cases) -> dict[str, CaseStatus]:
 
     def status(name: str) -> CaseStatus:
         # Go and Cargo report a test under its package, whichever file it is in.
-        wanted, parameters = _words(_GO_OR_RUST_FILE.sub("", name)), name.partition("[")[2]
+        wanted, parameters = _words(_GO_OR_RUST_FILE.sub("", name)), _parameters(name)
         found = [
             cases[case]
             for words, case in by_last_word.get(wanted[-1], [])
             if all(a == b for a, b in zip(reversed(words), reversed(wanted), strict=False))
-            and parameters in ("", case.partition("[")[2])
+            and parameters in ("", _parameters(case))
         ]
         return min(found, key=_WORST_FIRST.index) if found else "missing"
 
@@ -159,4 +167,8 @@ def _words(name: str) -> list[str]:
 
 
 def _without_parameters(name: str) -> str:
-    return name.partition("[")[0] or name
+    return _PARAMETERS.sub("", name) if "[" in name else name
+
+
+def _parameters(name: str) -> str:
+    return name.removeprefix(_without_parameters(name))

@@ -1,4 +1,4 @@
-"""Per-test results of the runners that write no report: `go test -v` and `cargo test`."""
+"""What a run with no report printed: the results of Go and Cargo, or that no test ran."""
 
 import re
 from collections.abc import Callable
@@ -9,11 +9,25 @@ from clawline_test_runner.junit import UNLOADED, Cases, note
 _GO_STARTED = re.compile(r"=== RUN +(\S+)$")
 _GO_ENDED = re.compile(r"--- (PASS|FAIL|SKIP): (\S+) \([\d.]+s\)$")
 _GO_PACKAGE = re.compile(r"(ok  |FAIL)\t(\S+)")
-_CARGO_TARGET = re.compile(r" +(?:Running (?:unittests )?(\S+) \(.*/(\S+)-\w+\)|Doc-tests (\S+))$")
+_CARGO_TARGET = re.compile(
+    r" +(?:Running (?:unittests )?\S+ \(.*/([^\s/]+)-\w+\)|Doc-tests (\S+))$"
+)
 _CARGO_CASE = re.compile(
     r"test (.+?)(?: - should panic| - compile(?: fail)?)? \.\.\. (ok|FAILED|ignored)"
 )
 _CARGO_CRASH = re.compile(r" +process didn't exit successfully: ")
+_RAN_NOTHING = re.compile(
+    r"^(Ran 0 tests|=* ?no tests ran|No tests? (files? )?found|[#ℹ] tests 0$| *0 passing"
+    r"|\[INFO\] No tests to run)",
+    re.M,
+)
+# The summaries of unittest, pytest, Jest and Vitest, and Node's runner.
+_SKIPPED_ALL = re.compile(
+    r"^(Ran (\d+) tests? in \S+\s+OK \(skipped=\2\)"
+    r"|=* ?\d+ skipped(, \d+ (deselected|warnings?))* in "
+    r"| *Tests:? +\d+ skipped(, \d+ total| \()|[#ℹ] pass 0$)",
+    re.M,
+)
 _STATUS: dict[str, CaseStatus] = {
     "PASS": "passed",
     "ok": "passed",
@@ -22,6 +36,10 @@ _STATUS: dict[str, CaseStatus] = {
     "SKIP": "skipped",
     "ignored": "skipped",
 }
+
+
+def ran_nothing(output: str) -> bool:
+    return bool(_RAN_NOTHING.search(output) or _SKIPPED_ALL.search(output))
 
 
 def go_cases(output: str) -> Cases | None:
@@ -48,7 +66,7 @@ def cargo_cases(output: str) -> Cases | None:
     target = None
     for line in output.splitlines():
         if running := _CARGO_TARGET.match(line):
-            target = running[2] or f"{running[3]} (doc)"
+            target = running[1] or f"{running[2]} (doc)"
         elif target and (case := _CARGO_CASE.match(line)):
             # A doc test is named with its line, which any edit above it moves.
             name = re.sub(r" \(line \d+\)", "", case[1])

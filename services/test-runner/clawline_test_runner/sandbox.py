@@ -1,12 +1,14 @@
 """What a sandbox is asked to do, and what it reports."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
 from clawline_shared.contracts.evidence import Limits, SandboxFacts, Service
 from clawline_shared.errors import ClawlineError
 from clawline_shared.layout import REPO
+from clawline_shared.redaction import mask_secrets
 
 WORK = "/work"
 REPO_INSIDE = f"{WORK}/{REPO}"
@@ -45,9 +47,14 @@ class Finished:
     output: bytes
     facts: SandboxFacts
 
-    @property
+    @cached_property
     def text(self) -> str:
         return self.output.decode(errors="replace")
+
+    @cached_property
+    def masked(self) -> str:
+        """Cut this and never `text`: the rest of a credential that was cut matches no pattern."""
+        return mask_secrets(self.text)
 
 
 class Sandbox(Protocol):
@@ -70,8 +77,15 @@ class Sandbox(Protocol):
 
 
 class UnavailableError(ClawlineError):
-    def __init__(self, message: str, code: str = "SANDBOX_UNAVAILABLE") -> None:
-        super().__init__(code, message)
+    """The sandbox itself failed, which says nothing about the command."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("SANDBOX_UNAVAILABLE", message)
+
+
+class StoppedError(UnavailableError):
+    def __init__(self) -> None:
+        super().__init__("The sandbox was stopped from outside while it ran. Resume the workflow.")
 
 
 class CappedOutput:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import hashlib
 from collections.abc import Callable
 
 from clawline_shared.bus import subjects
@@ -18,17 +19,18 @@ from clawline_test_runner.sandbox import Sandbox, UnavailableError
 from clawline_test_runner.shell import DESCRIPTION, Shell
 from clawline_test_runner.workbench import Workbench
 
-_ENGINE_RETRIES = 4
-
 
 def sandbox_for(settings: Settings) -> Sandbox:
     if settings.sandbox == "bwrap":
         from clawline_test_runner.bwrap_sandbox import BwrapSandbox
 
         return BwrapSandbox([settings.resolve(folder) for folder in settings.sandbox_tools])
-    from clawline_test_runner.engine import EngineSandbox
+    from clawline_test_runner.docker_sandbox import DockerSandbox
+    from clawline_test_runner.volume_sandbox import VolumeSandbox
 
-    return EngineSandbox(settings)
+    place = f"{settings.node} {settings.runtime_volume or settings.layout.root}"
+    owner = hashlib.sha256(place.encode()).hexdigest()[:16]
+    return VolumeSandbox(owner, settings) if settings.runtime_volume else DockerSandbox(owner)
 
 
 async def serve(settings: Settings, ready: Callable[[], None]) -> None:
@@ -41,13 +43,7 @@ async def serve(settings: Settings, ready: Callable[[], None]) -> None:
         held.push_async_callback(shell.stop)
 
         async def test(lease: Lease, work: Test) -> TestEvidence:
-            for _ in range(_ENGINE_RETRIES):
-                try:
-                    return await tester.test(lease, work)
-                except UnavailableError as error:
-                    if error.code != "SANDBOX_UNAVAILABLE" or not await sandbox.comes_back():
-                        raise
-            return await tester.test(lease, work)
+            return await workbench.patiently(lambda: tester.test(lease, work))
 
         async def tidy(asked: Done) -> Tidied:
             return await _tidy(settings, sandbox)

@@ -22,6 +22,11 @@ class Tickets:
         path = self._closed / _name(ticket)
         return path.exists() and turn <= int(path.read_text())
 
+    def is_new(self, grant: ShellGrant) -> bool:
+        """False of a request that is repeated or late."""
+        repeated = _read(self._open / _name(grant.ticket)) == grant.but(ticket="")
+        return not (repeated or self.is_over(grant.ticket, grant.turn))
+
     def open(self, grant: ShellGrant) -> None:
         if not self.is_over(grant.ticket, grant.turn):
             content = grant.but(ticket="").model_dump_json().encode()
