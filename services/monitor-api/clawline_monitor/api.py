@@ -16,7 +16,7 @@ from clawline_monitor import access, queries, shapes
 from clawline_monitor.board import Filter
 from clawline_monitor.changes import Cursor
 from clawline_monitor.openapi import JSON, Route, document
-from clawline_monitor.view import View
+from clawline_monitor.view import BOTH, EVENTS, View
 from clawline_monitor.viewers import Viewers
 from clawline_shared.contracts.conversations import Message
 from clawline_shared.errors import ClawlineError, explain
@@ -126,22 +126,20 @@ async def _openapi(request: web.Request, query: queries.Query) -> dict[str, Any]
     return _document()
 
 
+_SESSIONS = "/api/agents/{id}/sessions"
 ROUTES = [
-    Route("/api/health", _health, queries.Query, shapes.Health, needs_view=False),
-    Route("/api/workflows", _workflows, queries.WorkflowsQuery, shapes.Cards),
-    Route("/api/workflows/{id}", _workflow, queries.WorkflowQuery, shapes.Detail),
-    Route("/api/agents", _agents, queries.Query, shapes.Agents),
-    Route("/api/agents/{id}/sessions", _sessions, queries.SessionsQuery, shapes.Sessions),
+    Route("/api/health", _health, queries.Query, shapes.Health),
+    Route("/api/workflows", _workflows, queries.WorkflowsQuery, shapes.Cards, {EVENTS}),
+    Route("/api/workflows/{id}", _workflow, queries.WorkflowQuery, shapes.Detail, {EVENTS}),
+    Route("/api/agents", _agents, queries.Query, shapes.Agents, BOTH),
+    Route(_SESSIONS, _sessions, queries.SessionsQuery, shapes.Sessions, BOTH),
+    Route(_SESSIONS + "/{sid}/messages", _messages, queries.MessagesQuery, shapes.Messages, BOTH),
     Route(
-        "/api/agents/{id}/sessions/{sid}/messages",
-        _messages,
-        queries.MessagesQuery,
-        shapes.Messages,
+        "/api/stream", _stream, queries.ChangesQuery, shapes.Change, media_type="text/event-stream"
     ),
-    Route("/api/stream", _stream, queries.ChangesQuery, shapes.Change, "text/event-stream", False),
-    Route("/api/changes", _changes, queries.ChangesQuery, shapes.Changes, needs_view=False),
-    Route("/metrics", _metrics, queries.Query, str, "text/plain", needs_view=False),
-    Route("/api/openapi.json", _openapi, queries.Query, dict, needs_view=False),
+    Route("/api/changes", _changes, queries.ChangesQuery, shapes.Changes),
+    Route("/metrics", _metrics, queries.Query, str, media_type="text/plain"),
+    Route("/api/openapi.json", _openapi, queries.Query, dict),
 ]
 
 
@@ -177,7 +175,7 @@ async def _add_headers(request: web.Request, response: web.StreamResponse) -> No
 def _answering(route: Route) -> Handler:
     async def answer(request: web.Request) -> web.StreamResponse:
         query = _parse(route.query, {**request.query, **request.match_info})
-        if route.needs_view and not request.app[VIEW].whole:
+        if not route.needs <= request.app[VIEW].has_read:
             raise ClawlineError("CATCHING_UP", "The monitor is reading the streams. Try again.")
         reply = await route.handler(request, query)
         return reply if isinstance(reply, web.StreamResponse) else _json(reply)

@@ -4,13 +4,15 @@ import asyncio
 import itertools
 import secrets
 from collections import deque
+from typing import NoReturn
 
 from pydantic_core import to_json
 
 from clawline_monitor.shapes import Change
 
-_KEPT = 2000
-_KEPT_BYTES = 8_000_000
+_KEPT_BYTES = 1_000_000
+# The page takes a stream that is silent for much longer for a dead one.
+_BEAT_SECONDS = 10
 
 Cursor = tuple[str, int]
 
@@ -33,10 +35,9 @@ class ChangeLog:
         change.id = name_of(self.cursor)
         self._bodies.append(body := to_json(change))
         self._size += len(body)
-        while len(self._bodies) > _KEPT or self._size > _KEPT_BYTES:
+        while self._size > _KEPT_BYTES:
             self._size -= len(self._bodies.popleft())
-        self._grown.set()
-        self._grown = asyncio.Event()
+        self._wake()
 
     def after(self, cursor: Cursor | None) -> list[bytes] | None:
         """None if what came after it is not known, or not any more."""
@@ -48,8 +49,19 @@ class ChangeLog:
         return list(itertools.islice(reversed(self._bodies), missed))[::-1]
 
     async def wait_past(self, cursor: Cursor) -> None:
+        """Until there is a change after it, or until the next beat."""
         if cursor == self.cursor:
             await self._grown.wait()
+
+    async def beat(self) -> NoReturn:
+        """One timer for all viewers, where each would set and cancel its own at every change."""
+        while True:
+            await asyncio.sleep(_BEAT_SECONDS)
+            self._wake()
+
+    def _wake(self) -> None:
+        self._grown.set()
+        self._grown.clear()
 
 
 def name_of(cursor: Cursor) -> str:

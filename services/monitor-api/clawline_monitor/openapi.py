@@ -1,6 +1,6 @@
 """The OpenAPI document, generated from the routes and their models."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Set
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,8 +22,9 @@ class Route:
     handler: Callable[[web.Request, Any], Awaitable[Any]]
     query: type[Query]
     reply: type
+    # The streams that must have been read before it can answer.
+    needs: Set[str] = frozenset()
     media_type: str = JSON
-    needs_view: bool = True
 
 
 def document(routes: list[Route]) -> dict[str, Any]:

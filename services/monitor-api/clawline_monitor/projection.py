@@ -91,12 +91,9 @@ class Story:
                 )
                 self._tasks[task.id] = task
                 detail.tasks.append(task)
-            case events.TaskFinished() as finished if task_ := self._tasks.get(finished.task):
-                task_.status, task_.summary, task_.finished_at = (
-                    finished.status,
-                    finished.summary,
-                    at,
-                )
+            case events.TaskFinished() as done if done.task in self._tasks:
+                task = self._tasks[done.task]
+                task.status, task.summary, task.finished_at = done.status, done.summary, at
             case events.RunStarted() as started if started.task in self._tasks:
                 self._start(started, at)
             case events.RunFinished() as ended if ended.run in self._runs:

@@ -10,6 +10,8 @@ from clawline_shared.contracts.events import JudgedCriterion
 
 Group = Literal["waiting", "active", "ended"]
 Stall = Literal["silent", "overdue"]
+Status = Literal["ok", "degraded", "stale", "catching_up"]
+ServiceState = Literal["up", "down", "unknown"]
 
 
 @dataclass(slots=True)
@@ -179,8 +181,8 @@ class Messages:
 class Health:
     """With `ok`, an old `last_event_at` means only that nothing has happened since."""
 
-    status: Literal["ok", "degraded", "stale", "catching_up"]
-    services: dict[str, Literal["up", "down", "unknown"]]
+    status: Status
+    services: dict[str, ServiceState]
     current_at: datetime | None
     last_event_at: datetime | None
     version: str

@@ -6,20 +6,21 @@ import gc
 import time
 from collections import Counter
 from datetime import UTC, datetime
-from typing import Literal, NoReturn
+from functools import partial
+from typing import NoReturn
 
-import nats.errors
 from nats.aio.msg import Msg
 from pydantic import ValidationError
 
 from clawline_monitor import projection, shapes
 from clawline_monitor.changes import ChangeLog
 from clawline_monitor.conversations import Conversations, Listed
+from clawline_monitor.pings import Pings
 from clawline_monitor.projection import Fact
 from clawline_monitor.workflows import Workflows
 from clawline_shared import VERSION
 from clawline_shared.bus import subjects
-from clawline_shared.bus.connection import Bus, cancellable
+from clawline_shared.bus.connection import Bus
 from clawline_shared.bus.replay import CHECK_SECONDS, Replay
 from clawline_shared.contracts.conversations import Pulse, session_of_run
 from clawline_shared.contracts.core import Agent
@@ -27,22 +28,21 @@ from clawline_shared.contracts.events import RunFinished, RunStarted
 from clawline_shared.errors import ClawlineError
 from clawline_shared.logs import log
 
+EVENTS, TALKS = subjects.EVENT_STREAM, subjects.CONVERSATION_STREAM
+BOTH = frozenset({EVENTS, TALKS})
+
 # Changes that come closer together than this reach the viewers as one.
-_GATHER_SECONDS = 0.04
-_PING_SECONDS = 3
+_GATHER_SECONDS = 0.02
 
 
 class View:
     def __init__(self, bus: Bus, stall_seconds: float) -> None:
         self.changes = ChangeLog()
-        self.whole = False
         self.events_seen: Counter[str] = Counter()
         self._bus = bus
         self._stall_seconds = stall_seconds
-        self._services: dict[str, Literal["up", "down", "unknown"]] = dict.fromkeys(
-            subjects.WATCHED, "unknown"
-        )
-        self._current = {subjects.EVENT_STREAM: False, subjects.CONVERSATION_STREAM: False}
+        self._pings = Pings(bus)
+        self._current = dict.fromkeys(BOTH, False)
         self._current_at: datetime | None = None
         self._changed = asyncio.Event()
         self._cards: dict[str, shapes.Card] = {}
@@ -53,12 +53,18 @@ class View:
         await self._bus.client.subscribe(subjects.PULSES, cb=self._on_pulse)
         async with asyncio.TaskGroup() as group:
             group.create_task(self._read())
-            group.create_task(self._watch_services())
+            group.create_task(self._pings.run(self._changed.set))
+            group.create_task(self.changes.beat())
             group.create_task(self._watch_runs())
             group.create_task(self._announce())
 
+    @property
+    def whole(self) -> bool:
+        return self.has_read == BOTH
+
     def health(self) -> shapes.Health:
-        services, status = self._services, "ok"
+        services = dict(self._pings.states)
+        status: shapes.Status = "ok"
         if not self._bus.client.is_connected or (self.whole and not all(self._current.values())):
             services, status = dict.fromkeys(services, "unknown"), "stale"
         elif not self.whole or "unknown" in services.values():
@@ -66,7 +72,7 @@ class View:
         elif "down" in services.values():
             status = "degraded"
         last_event_at = self.workflows.last_event_at
-        return shapes.Health(status, dict(services), self._current_at, last_event_at, VERSION)  # type: ignore[arg-type]
+        return shapes.Health(status, services, self._current_at, last_event_at, VERSION)
 
     def agents(self) -> list[shapes.AgentCard]:
         working: Counter[Agent | None] = Counter()
@@ -107,47 +113,31 @@ class View:
         return shapes.Change(id="", reset=True, health=self.health())
 
     def _start_over(self) -> None:
-        self.whole = False
-        self.workflows = Workflows(Replay(self._bus, subjects.EVENT_STREAM), self._on_event)
-        stream = Replay(self._bus, subjects.CONVERSATION_STREAM)
-        self.conversations = Conversations(stream, self._on_session)
+        self.has_read: set[str] = set()
+        self.workflows = Workflows(Replay(self._bus, EVENTS), self._on_event)
+        self.conversations = Conversations(Replay(self._bus, TALKS), self._on_session)
 
     async def _read(self) -> NoReturn:
         while True:
             try:
-                # Side by side, so that NATS looks up one's answers while the other's are parsed.
                 async with asyncio.TaskGroup() as group:
-                    events = group.create_task(self.workflows.catch_up())
-                    records = group.create_task(self.conversations.catch_up())
-                last_event, last_record = events.result(), records.result()
-                gc.freeze()  # Or every full collection walks the history while viewers wait.
-                self.whole = True
-                for stream in self._current:
-                    self._on_check(stream, True)
-                self.changes.append(self.reset())
-                async with asyncio.TaskGroup() as group:
-                    group.create_task(
-                        self.workflows.follow(
-                            last_event, lambda ok: self._on_check(subjects.EVENT_STREAM, ok)
-                        )
-                    )
-                    group.create_task(
-                        self.conversations.follow(
-                            last_record, lambda ok: self._on_check(subjects.CONVERSATION_STREAM, ok)
-                        )
-                    )
+                    # Side by side: NATS looks up one's answers while the other's are parsed.
+                    group.create_task(self._follow(EVENTS, self.workflows))
+                    group.create_task(self._follow(TALKS, self.conversations))
             except* ClawlineError as errors:
                 log().warning("monitor.starting_over", cause=str(errors.exceptions[0]))
             self._start_over()
             self._changed.set()
             await asyncio.sleep(1)
 
-    async def _watch_services(self) -> NoReturn:
-        while True:
-            await asyncio.gather(*map(self._ping, self._services))
-            self._changed.set()
-            well = all(state == "up" for state in self._services.values())
-            await asyncio.sleep(CHECK_SECONDS if well else 0.5)
+    async def _follow(self, stream: str, part: Workflows | Conversations) -> NoReturn:
+        """The board is served once the events are read, long before all the sessions are."""
+        last = await part.catch_up()
+        gc.freeze()  # Or every full collection walks the history while viewers wait.
+        self.has_read.add(stream)
+        self._on_check(stream, True)
+        self.changes.append(self.reset())
+        await part.follow(last, partial(self._on_check, stream))
 
     async def _watch_runs(self) -> NoReturn:
         while True:
@@ -155,25 +145,14 @@ class View:
             self._changed.set()
             await asyncio.sleep(min(CHECK_SECONDS, self._stall_seconds / 2))
 
-    async def _ping(self, service: str) -> None:
-        if not self._bus.client.is_connected:
-            self._services[service] = "unknown"
-            return
-        try:
-            with cancellable():
-                await self._bus.client.request(subjects.ping(service), b"", _PING_SECONDS)
-            self._services[service] = "up"
-        except (nats.errors.Error, TimeoutError):
-            self._services[service] = "down"
-
     def _find_stalls(self) -> None:
         now, clock, talks = datetime.now(UTC), time.monotonic(), self.conversations
-        going = set()
+        going, deaf = set(), self.health().status == "stale"
         for story in self.workflows.unfinished.values():
             for name, (_, run) in story.going.items():
                 going.add(name)
                 session = talks.sessions.get(name)
-                if self.health().status == "stale":
+                if deaf:
                     talks.heard[name] = clock  # The monitor was deaf, and not the agent silent.
                 silence = clock - talks.heard.setdefault(name, clock)
                 silent = silence > self._stall_seconds and (not session or session.pulses)

@@ -1,7 +1,6 @@
 """Live viewers: the changes, as server-sent events."""
 
 import asyncio
-import contextlib
 import socket
 
 from aiohttp import web
@@ -11,8 +10,6 @@ from clawline_monitor.changes import Cursor, name_of
 from clawline_monitor.view import View
 from clawline_shared.errors import ClawlineError
 
-# The page takes a stream that is silent for much longer for a dead one.
-_BEAT_SECONDS = 10
 _WRITE_SECONDS = 5
 _SEND_BUFFER_BYTES = 128 * 1024
 _HEADERS = {"Content-Type": "text/event-stream", "X-Accel-Buffering": "no"}
@@ -66,6 +63,4 @@ class Viewers:
             for frame in frames or [b"event: beat\ndata:\n\n"]:
                 async with asyncio.timeout(_WRITE_SECONDS):
                     await response.write(frame)
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(_BEAT_SECONDS):
-                    await changes.wait_past(cursor)
+            await changes.wait_past(cursor)

@@ -22,7 +22,7 @@ from clawline_shared.contracts import events
 from clawline_shared.errors import ClawlineError, explain
 from clawline_shared.logs import log
 
-_ENDED_KEPT = 100
+_ENDED_KEPT = 20
 _LOADS_AT_ONCE = 4
 
 
@@ -33,7 +33,8 @@ class Workflows:
         self.last_event_at: datetime | None = None
         self._replay = replay
         self._on_change = on_change
-        self._ended: dict[str, Detail] = {}
+        # By workflow and last event, so that a late event outdates what is kept.
+        self._ended: dict[tuple[str, int], Detail] = {}
         self._loading = asyncio.Semaphore(_LOADS_AT_ONCE)
 
     async def catch_up(self) -> Stored | None:
@@ -61,10 +62,9 @@ class Workflows:
             return story.detail
         if not (entry := self.board.entries.get(workflow)):
             raise ClawlineError("NO_WORKFLOW", f"There is no workflow {workflow}.")
-        detail = self._ended.pop(workflow, None)
-        if not detail or detail.workflow.order != entry.card.order:
-            detail = (await self._load(entry)).detail
-        self._keep(detail)
+        key = workflow, entry.last
+        detail = self._ended.pop(key, None) or (await self._load(entry)).detail
+        self._keep(key, detail)
         return detail
 
     def _apply(self, fact: Fact) -> None:
@@ -76,12 +76,11 @@ class Workflows:
             entry.last = fact.sequence
             self.board.place(entry)
             if story.card.group == "ended":
-                self._keep(self.unfinished.pop(fact.workflow).detail)
+                self._keep((fact.workflow, entry.last), self.unfinished.pop(fact.workflow).detail)
         elif not entry and isinstance(fact.data, events.Submitted):
             story = self.unfinished[fact.workflow] = Story(fact, fact.data)
             self.board.add(story.card, fact.sequence)
         elif entry:
-            self._ended.pop(fact.workflow, None)
             self._put_on_board(fact)
             entry.last = fact.sequence
         else:
@@ -113,8 +112,8 @@ class Workflows:
             raise ClawlineError("NO_WORKFLOW", f"The events of {entry.card.id} are no longer kept.")
         return projection.tell(facts)
 
-    def _keep(self, detail: Detail) -> None:
-        self._ended[detail.workflow.id] = detail
+    def _keep(self, key: tuple[str, int], detail: Detail) -> None:
+        self._ended[key] = detail
         if len(self._ended) > _ENDED_KEPT:
             del self._ended[next(iter(self._ended))]
 
