@@ -17,9 +17,9 @@ from clawline_shared.bus.connection import connect
 from clawline_shared.bus.replay import Replay
 from clawline_shared.contracts.core import Agent
 from tests.monitor.rig import Viewer, aside, conversations, fetch, get
-from tests.monitor.streaming_model import StreamingModel, say, stage, think, use
 from tests.support.agent.puppet import DOUBLE
 from tests.support.components import program
+from tests.support.model import Say, ScriptedModel, stage, think
 from tests.support.repositories import make_repository
 from tests.support.stack import Stack, eventually
 
@@ -36,11 +36,17 @@ PLANTED = ["QZ-thinking", "QZ-argument", "QZ-result", "QZ-rules", "QZ-home", "QZ
 class Script:
     def __init__(self):
         self.tickets = set()
+        self.said = []
         self.half_written = threading.Event()
         self.go_on = threading.Event()
 
     def __call__(self, chat):
         self.tickets.add(chat.ticket)
+        for piece in self.reply(chat):
+            self.said.append(piece)
+            yield piece
+
+    def reply(self, chat):
         # The Gateway holds back the text of a reply that has thinking, and streams the others.
         if (chat.role, chat.step) != ("developer", 2):
             yield think(f"QZ-thinking of the {chat.role}")
@@ -48,33 +54,33 @@ class Script:
 
     def developer(self, chat):
         if chat.step == 0:
-            yield say("<think>QZ-inline</think>I will look first.")
+            yield Say("<think>QZ-inline</think>I will look first.")
             command = f": QZ-argument {OTHER_KEY}; printf 'QZ-%s' result; {DOUBLE}"
-            yield use("sandbox__run", ticket=chat.ticket, command=command)
+            yield chat.run(command)
         elif chat.step == 1:
             yield stage({"summary": "Done."})
         else:
-            yield say(f"It is **done**. {MARKUP}\nThe key is {KEY[:9]}")
+            yield Say(f"It is **done**. {MARKUP}\nThe key is {KEY[:9]}")
             self.half_written.set()
             self.go_on.wait(60)
             rest = f"{KEY[9:]}, or {OTHER_KEY}.\nSee {self.home}/runtime and {chat.ticket}.\nBye."
-            yield from (say(rest[start : start + 5]) for start in range(0, len(rest), 5))
+            yield from (Say(rest[start : start + 5]) for start in range(0, len(rest), 5))
 
     def review(self, chat):
         if chat.step:
-            yield say("I have a question.")
+            yield Say("I have a question.")
         else:
             question = f"May I use {KEY} from {self.home}/.env with {chat.ticket}?"
             yield stage({"question": question}, "question.json")
 
     def manager(self, chat):
-        if chat.step == 0:
-            yield say("It is on hold.")
-        elif chat.step == 1:
-            yield use("clawline__status", ticket=chat.ticket, workflow="QZ-argument")
+        if "Notice from Clawline" in chat.last_told:
+            yield Say("It is on hold.")
+        elif chat.step == 0:
+            yield chat.use("clawline__status", workflow="QZ-argument")
         else:
-            yield say(f"All is well. My ticket is {chat.ticket[:12]}")
-            yield say(f"{chat.ticket[12:]}.")
+            yield Say(f"All is well. My ticket is {chat.ticket[:12]}")
+            yield Say(f"{chat.ticket[12:]}.")
 
 
 @pytest.fixture(scope="module")
@@ -88,7 +94,7 @@ def world(tmp_path_factory, browser):
         (home / f"roles/{role}.md").write_text("Keep to QZ-rules.")
     repo = make_repository(home / "QZ-projects/calculator")
     with (
-        StreamingModel(script) as model,
+        ScriptedModel() as model,
         Stack(
             home,
             OPENCLAW_LLM_MODEL="scripted",
@@ -98,6 +104,7 @@ def world(tmp_path_factory, browser):
             CLAWLINE_SANDBOX="bwrap",
         ) as stack,
     ):
+        model.script = script
         stack.start()
         heard, ended = [], threading.Event()
         with ThreadPoolExecutor(1) as pool, Viewer(stack) as viewer:
@@ -168,7 +175,7 @@ def said_by(stack, agent):
 def test_no_marker_reaches_a_response_or_a_public_subject(world):
     stack = world.stack
     instructions = ["Notice from Clawline", "How a task works", ".agent-raw", "sandbox__run"]
-    private = "".join(world.model.traffic)
+    private = str([*(each.body for each in world.model.seen), *world.script.said])
     for marker in [*PLANTED, *instructions, *world.script.tickets]:
         assert marker in private
 

@@ -1,64 +1,37 @@
 """A real OpenClaw Gateway on loopback. Only the model behind it is scripted."""
 
 import asyncio
-import json
 import os
 import subprocess
-import threading
 import time
 import urllib.request
 import uuid
 from contextlib import asynccontextmanager, contextmanager, suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import aiohttp
 import psutil
 
 from tests.support.components import free_port
+from tests.support.model import Say, ScriptedModel
 
 TOKEN = "gateway-token-for-tests"
 REFUSE = "Please refuse this request."
 
 
-class _Model(BaseHTTPRequestHandler):
-    def do_POST(self):
-        body = self.rfile.read(int(self.headers["Content-Length"]))
-        self.server.requests.append(json.loads(body))
-        if REFUSE.encode() in body:
-            self._answer(400, "application/json", '{"error": {"message": "scripted refusal"}}')
-            return
-        choice = {"index": 0, "delta": {"role": "assistant", "content": "Noted."}}
-        chunk = {
-            "choices": [choice | {"finish_reason": "stop"}],
-            "usage": {"prompt_tokens": 1200, "completion_tokens": 2, "total_tokens": 1202},
-        }
-        self._answer(200, "text/event-stream", f"data: {json.dumps(chunk)}\n\ndata: [DONE]\n\n")
-
-    def _answer(self, status, kind, text):
-        self.send_response(status)
-        self.send_header("Content-Type", kind)
-        self.end_headers()
-        self.wfile.write(text.encode())
-
-    def log_message(self, *_):
-        pass
-
-
-@contextmanager
 def scripted_model():
-    """A Chat Completions server that keeps every request in `.requests`."""
-    with ThreadingHTTPServer(("127.0.0.1", 0), _Model) as server:
-        server.requests = []
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        try:
-            yield server
-        finally:
-            server.shutdown()
+    def script(conversation):
+        if REFUSE in conversation.last_told:
+            return Say("scripted refusal", status=400)
+        return Say("Noted.")
+
+    model = ScriptedModel()
+    model.script = script
+    return model
 
 
 def base_config(model):
     provider = {
-        "baseUrl": f"http://127.0.0.1:{model.server_port}/v1",
+        "baseUrl": model.url,
         "apiKey": "scripted",
         "api": "openai-completions",
         "models": [

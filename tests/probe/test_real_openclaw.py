@@ -49,7 +49,7 @@ class Rig:
 
     @property
     def sent(self):
-        return self.model.requests[-1]["messages"][0]["content"]
+        return self.model.seen[-1].system
 
     def cli(self, *arguments, **environment):
         return clawline_probe(self.home, *arguments, **live.environment(self.home), **environment)
@@ -130,7 +130,7 @@ def test_capture_gives_the_exact_prompt_and_schemas(rig):
     harness = rig.harness("agent:main:captured")
     assert harness.recording.verified
     tools = [json.loads(part.text) for part in harness.parts if part.layer == "tools_schema"]
-    wire = rig.model.requests[-1]["tools"]
+    wire = rig.model.seen[-1].body["tools"]
     assert sorted(tools, key=lambda tool: tool["function"]["name"]) == wire
 
 
@@ -168,7 +168,8 @@ def test_a_failed_run_shows_its_stop_reason_and_error(rig):
     assert not live.run_turn(rig.url, "agent:main:failed", message=live.REFUSE)["ok"]
     page = rig.prober().sessions(Selection(agent="main"), search="failed", offset=0, limit=5)
     (session,) = sessions_view(page)["sessions"]
-    assert (session["stopReason"], session["errorMessage"]) == ("error", "400 scripted refusal")
+    assert session["stopReason"] == "error"
+    assert session["errorMessage"].startswith("400 scripted refusal")
 
 
 def test_a_remote_install_gives_its_report_and_no_text(rig):

@@ -1,5 +1,6 @@
 """A scripted model, over Chat Completions and Anthropic Messages, with tool calls and usage."""
 
+import itertools
 import json
 import re
 import threading
@@ -15,6 +16,11 @@ class Say:
     status: int = 200
     tokens: int = 1000
     cached: int = 0
+    thinking: str = ""
+
+
+def think(text):
+    return Say("", thinking=text)
 
 
 def call(tool, **arguments):
@@ -81,6 +87,8 @@ def _text(content):
 
 
 class ScriptedModel(ThreadingHTTPServer):
+    """`script` gives a `Say`, or yields several, which Chat Completions streams one by one."""
+
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}/v1"
@@ -113,12 +121,16 @@ class _Handler(BaseHTTPRequestHandler):
         asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         conversation = Conversation(asked, self.headers.items())
         self.server.seen.append(conversation)
-        say = self.server.script(conversation)
-        stream = _anthropic_stream if self.path.endswith("/messages") else _stream
-        body = stream(say, len(self.server.seen))
+        reply = self.server.script(conversation)
+        pieces = iter([reply] if isinstance(reply, Say) else reply)
+        say, number = next(pieces), len(self.server.seen)
         if say.status != 200:
             kind = "invalid_request_error" if say.status < 500 else "server_error"
-            body = json.dumps({"error": {"message": say.text, "type": kind}})
+            body = [json.dumps({"error": {"message": say.text, "type": kind}})]
+        elif self.path.endswith("/messages"):
+            body = [_anthropic_stream(say, number)]
+        else:
+            body = _stream(itertools.chain([say], pieces), number)
         try:
             self.send_response(say.status)
             self.send_header(
@@ -126,38 +138,43 @@ class _Handler(BaseHTTPRequestHandler):
             )
             self.send_header("Retry-After", "1")
             self.end_headers()
-            self.wfile.write(body.encode())
+            for part in body:
+                self.wfile.write(part.encode())
         except ConnectionError:
             pass  # The Gateway has aborted the call.
 
 
-def _stream(say, number):
-    calls = [
-        {
-            "index": index,
-            "id": f"call_{number}_{index}",
-            "type": "function",
-            "function": {"name": tool, "arguments": json.dumps(arguments)},
-        }
-        for index, (tool, arguments) in enumerate(say.calls)
-    ]
-    delta = {"role": "assistant", "content": say.text, **({"tool_calls": calls} if calls else {})}
-    finish = say.finish or ("tool_calls" if calls else "stop")
+def _stream(pieces, number):
+    """The last piece says how the reply ends, and what it cost."""
+
+    def chunk(**fields):
+        header = {"id": f"reply-{number}", "object": "chat.completion.chunk", "model": "scripted"}
+        return f"data: {json.dumps(header | fields)}\n\n"
+
+    called = 0
+    for say in pieces:
+        calls = [
+            {
+                "index": index,
+                "id": f"call_{number}_{index}",
+                "type": "function",
+                "function": {"name": tool, "arguments": json.dumps(arguments)},
+            }
+            for index, (tool, arguments) in enumerate(say.calls, called)
+        ]
+        called += len(calls)
+        extras = {"tool_calls": calls, "reasoning_content": say.thinking}
+        delta = {"role": "assistant", "content": say.text} | {k: v for k, v in extras.items() if v}
+        yield chunk(choices=[{"index": 0, "delta": delta}])
+    finish = say.finish or ("tool_calls" if called else "stop")
     usage = {
         "prompt_tokens": say.tokens + say.cached,
         "prompt_tokens_details": {"cached_tokens": say.cached},
         "completion_tokens": 50,
         "total_tokens": say.tokens + say.cached + 50,
     }
-    chunks = [
-        {"choices": [{"index": 0, "delta": delta}]},
-        {"choices": [{"index": 0, "delta": {}, "finish_reason": finish}]},
-        {"choices": [], "usage": usage},
-    ]
-    header = {"id": f"reply-{number}", "object": "chat.completion.chunk", "model": "scripted"}
-    return (
-        "".join(f"data: {json.dumps(header | chunk)}\n\n" for chunk in chunks) + "data: [DONE]\n\n"
-    )
+    yield chunk(choices=[{"index": 0, "delta": {}, "finish_reason": finish}])
+    yield chunk(choices=[], usage=usage) + "data: [DONE]\n\n"
 
 
 def _anthropic_stream(say, number):
