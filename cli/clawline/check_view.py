@@ -52,8 +52,10 @@ def _settings(pinned: Pinned, settings: Settings) -> dict[str, object]:
         "setup_variables": ", ".join(project.setup_variables),
         "services": ", ".join(f"{name} ({each.image})" for name, each in project.services.items()),
     }
+    by_setting = "sandbox_image" in settings.model_fields_set and image == settings.sandbox_image
+    origins = ({"image": "CLAWLINE_SANDBOX_IMAGE"} if by_setting else {}) | pinned.origins
     lines = [
-        f"{key} = {value}  [{pinned.origins.get(key, 'recognised')}]".replace("\n", "\n    ")
+        f"{key} = {value}  [{origins.get(key, 'recognised')}]".replace("\n", "\n    ")
         for key, value in values.items()
         if value
     ]

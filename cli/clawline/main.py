@@ -23,7 +23,7 @@ from clawline.commands import (
     validate,
 )
 from clawline.options import ProjectRoot
-from clawline.terminal import EXIT_FAILED, show, show_json, tell
+from clawline.terminal import EXIT_FAILED, EXIT_INTERRUPTED, show, show_json, tell
 from clawline_shared import VERSION
 from clawline_shared.errors import ClawlineError
 from clawline_shared.text import one_line
@@ -71,6 +71,8 @@ def main() -> None:
     sys.stdout.reconfigure(errors="replace")  # type: ignore[union-attr]
     try:
         app()
+    except KeyboardInterrupt:  # Typer handles it in a command, but not in a completion.
+        sys.exit(EXIT_INTERRUPTED)
     except ClawlineError as error:
         _fail(error.code, error.message)
     except OSError as error:

@@ -10,6 +10,7 @@ from clawline_shared.text import one_line, printable
 
 EXIT_FAILED = 1
 EXIT_NEEDS_PERSON = 3
+EXIT_INTERRUPTED = 130
 
 
 def show(text: str) -> None:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from clawline.options import AnyWorkflow, ProjectRoot
-from clawline.terminal import if_interrupted, show
+from clawline.terminal import EXIT_INTERRUPTED, if_interrupted, show
 
 if TYPE_CHECKING:
     from clawline_shared.bus.replay import Replay, Stored
@@ -34,7 +34,7 @@ def events(
             asyncio.run(_print(workflow, past=not new, future=follow or new, as_json=as_json))
     # Following has no end but Ctrl-C, or a reader such as `grep -m1` that has seen enough.
     except KeyboardInterrupt:
-        raise typer.Exit(0 if follow or new else 130) from None
+        raise typer.Exit(0 if follow or new else EXIT_INTERRUPTED) from None
     except BrokenPipeError:
         with contextlib.suppress(BrokenPipeError):
             sys.stdout.close()

@@ -121,10 +121,8 @@ def _serve(settings: "Settings", names: list[str], heartbeat: Path | None = None
     async def main() -> None:
         async with stack.running(settings, names, on_start):
             log().info("clawline.ready", services=names, home=str(settings.home))
-            if "monitor-api" in names and sys.stderr.isatty():
-                tell(f"The monitor is at {settings.monitor_url}")
-                if names[1:]:
-                    tell("Ready. Leave this running, and use `clawline run` in another terminal.")
+            if sys.stderr.isatty():
+                await _welcome(settings, names)
             while heartbeat:
                 heartbeat.touch()
                 await asyncio.sleep(5)
@@ -134,11 +132,35 @@ def _serve(settings: "Settings", names: list[str], heartbeat: Path | None = None
     stack.run_until_signalled(main())
 
 
+async def _welcome(settings: "Settings", names: list[str]) -> None:
+    if "gateway" in names and names[1:]:
+        from clawline_agent_runner.openclaw.gateway import PATIENCE_SECONDS
+
+        # It listens before it takes calls. Workflows wait that out, but `chat` and `doctor` do not.
+        await _try_gateway(settings, PATIENCE_SECONDS)
+    if "monitor-api" in names:
+        tell(f"The monitor is at {settings.monitor_url}")
+        if names[1:]:
+            tell("Ready. Leave this running, and use `clawline run` in another terminal.")
+
+
+async def _try_gateway(settings: "Settings", patience: float = 0) -> None:
+    from clawline_agent_runner.openclaw.config import gateway_address
+    from clawline_agent_runner.openclaw.gateway import Gateway, GatewayDownError
+
+    gateway = Gateway(*gateway_address(settings))
+    try:
+        await gateway.connect(patience)
+    except GatewayDownError as error:
+        tell(f"Workflows will hold: {error.message}")
+    finally:
+        await gateway.close()
+
+
 async def _needs_dedicated_gateway(settings: "Settings") -> bool:
     """Also says now, and not at the first workflow, what would stop the agents."""
     from clawline_agent_runner.installer.plan import describe_drift, drift
-    from clawline_agent_runner.openclaw.config import dedicated_gateway_problem, gateway_address
-    from clawline_agent_runner.openclaw.gateway import Gateway, GatewayDownError
+    from clawline_agent_runner.openclaw.config import dedicated_gateway_problem
     from clawline_agent_runner.openclaw.models import unlisted
     from clawline_agent_runner.openclaw.routes import routes
     from clawline_shared.contracts.core import Agent
@@ -153,12 +175,7 @@ async def _needs_dedicated_gateway(settings: "Settings") -> bool:
             if doubt := await unlisted(route, variables):
                 tell(doubt)
     if settings.gateway_url:
-        gateway = Gateway(*gateway_address(settings))
-        try:
-            await gateway.connect()
-        except GatewayDownError as error:
-            tell(f"Workflows will hold: {error.message}")
-        await gateway.close()
+        await _try_gateway(settings)
         if drifted := drift(settings, list(Agent)):
             tell(f"Workflows will hold: {describe_drift(drifted)}")
         return False
