@@ -100,6 +100,9 @@ def test_with_no_model_it_is_healthy_confined_and_says_what_to_set(compose):
         fetch("STACK_PROBE_PORT", link.partition("#")[0], "-o", os.devnull, "-w", "%{http_code}")
         < "400"
     )
+    assert "`docker compose up --detach`" in compose(
+        "run --rm --no-deps --entrypoint sh cli -c", "start up 2>&1", check=False
+    )
     compose("down")
 
 
