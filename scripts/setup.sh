@@ -48,13 +48,14 @@ docker_answers() { have docker && docker info >/dev/null 2>&1; }
 need_venv() {
   local python stamp
   stamp=$VENV/.installed$1-$(cat "$ROOT/pyproject.toml" "$ROOT/requirements.lock" | cksum | tr -d ' ')
-  if [ ! -e "$stamp" ]; then
+  # An install with extras serves a caller that needs none.
+  if [ ! -e "$stamp" ] && ! { [ -z "$1" ] && compgen -G "$VENV/.installed*-${stamp##*-}" >/dev/null; }; then
     for python in python3 python3.14 python3.13 python3.12 python3.11 ""; do
       "$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && break
     done
     [ -n "$python" ] || { say "Clawline needs Python 3.11 or later on PATH."; return 1; }
     "$python" -c 'import ensurepip' 2>/dev/null || install_packages "$python-venv"
-    say "Installing Clawline into .venv"
+    say "Installing Clawline into .venv. This is done once, and may take a minute."
     [ -x "$VENV/bin/pip" ] || "$python" -m venv "$VENV"
     "$VENV/bin/pip" install --quiet -c "$ROOT/requirements.lock" -e "$ROOT$1" >&2
     touch "$stamp"
