@@ -1,5 +1,5 @@
 # `docker compose up` needs no setting. Clawline's own go into .env beside this file, with any
-# of the STACK_ variables below. See docs/operations.md.
+# of the STACK_ variables below. See docs/compose.md.
 name: clawline
 
 x-confined: &confined
