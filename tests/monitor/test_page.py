@@ -118,6 +118,18 @@ def test_a_stalled_run_stands_out_and_an_ended_one_says_why(fed, at):
     expect(page.locator(".task")).to_contain_text(["overdue", "Interrupted", "Stopped: A_NEW_CODE"])
 
 
+def test_a_reason_shows_its_commands_as_code_and_an_end_says_what_is_next(fed, at):
+    author, page = Author("wf-ends"), at("workflows/wf-ends")
+    reason = "Run `make <b>`, and not ``` or `this"
+    fed.feed([author.submitted("Ends"), author.stands("workflow.held", Condition.HOLD, reason)])
+    expect(page.locator(".callout .verbatim")).to_have_text("Run make <b>, and not ``` or `this")
+    expect(page.locator(".callout code")).to_have_text(["make <b>", "clawline status wf-ends"])
+    ready = Outcome.READY_FOR_OPERATIONS_HANDOFF
+    fed.feed([author.stands("workflow.ended", Condition.TERMINAL, outcome=ready)])
+    expect(page.locator(".callout.good code")).to_have_text("clawline report wf-ends")
+    expect(page.get_by_label("Gates")).to_have_count(0)
+
+
 def test_where_events_do_not_pass_the_page_polls(fed, at):
     page = at("")
     page.route("**/api/stream*", lambda route: route.abort())

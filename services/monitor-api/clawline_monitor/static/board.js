@@ -3,7 +3,7 @@
 import { h } from "./dom.js";
 import { get } from "./feed.js";
 import { MAIN_LINE, stationOf } from "./graph.js";
-import { avatar, badge, command, empty, moment, more, stallOf, toneOf } from "./parts.js";
+import { avatar, badge, command, empty, moment, more, stallOf, toneOf, withCode } from "./parts.js";
 import { named, number, phrase, say } from "./words.js";
 
 const GROUPS = ["waiting", "active", "ended"];
@@ -116,7 +116,7 @@ function card(workflow) {
       { href: `#/workflows/${workflow.id}` },
       h("div.line", badge(workflow.condition), stall && badge(stall), h("span.grow"), moment(workflow.since)),
       h("h3", workflow.title),
-      workflow.reason && h("p.reason", workflow.reason),
+      workflow.reason && h("p.reason", withCode(workflow.reason)),
       workflow.group === "active" && h("ul.work", workflow.working.slice(0, 4).map(work)),
       h("span.grow"),
       progress(workflow),
@@ -141,7 +141,7 @@ function row(workflow) {
       "a.row",
       { href: `#/workflows/${workflow.id}` },
       h("span", badge(workflow.outcome)),
-      h("span.clip.what", h("b", workflow.title), workflow.reason && h("span.muted", ` · ${workflow.reason}`)),
+      h("span.clip.what", h("b", workflow.title), workflow.reason && h("span.muted", " · ", withCode(workflow.reason))),
       h("span.muted.clip.where", workflow.repository),
       h("code.muted", workflow.id),
       moment(workflow.since),

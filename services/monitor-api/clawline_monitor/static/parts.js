@@ -16,6 +16,8 @@ export const stallOf = (card) => card.working.find((work) => work.stalled)?.stal
 export const moment = (time) => h("time", { datetime: time, title: clock(time) }, ago(time));
 export const avatar = (agent) => h(`span.avatar.${agent ?? "host"}`, { "aria-hidden": true, title: named(agent ?? "host") }, named(`initial ${agent ?? "host"}`));
 export const command = (text) => h("code.command", text);
+/** A reason sets its commands and keys in backticks. */
+export const withCode = (text) => text.split(/(?<!`)`([^`\n]+)`(?!`)/).map((bit, place) => (place % 2 ? h("code", bit) : bit));
 export const empty = (title, ...rest) => h("div.empty", h("h2", title), rest);
 export const more = (label, onclick) => h("button.more", { type: "button", onclick }, say(label));
 

@@ -33,10 +33,11 @@ export function phrase(text) {
 export const number = (value) => value.toLocaleString("en");
 export const clock = (time) => new Date(time).toLocaleString(language, { dateStyle: "medium", timeStyle: "medium" });
 
-export function duration(milliseconds) {
+export function duration(milliseconds, exact = true) {
   const seconds = Math.max(0, milliseconds / 1000);
   const whole = (unit) => Math.floor(seconds / unit);
   if (seconds < 60) return say("seconds", { n: seconds < 10 ? seconds.toFixed(1) : whole(1) });
+  if (seconds < 600 && exact) return `${say("minutes", { n: whole(60) })} ${say("seconds", { n: whole(1) % 60 })}`;
   if (seconds < 3600) return say("minutes", { n: whole(60) });
   if (seconds < 172800) return say("hours", { n: whole(3600), m: whole(60) % 60 });
   return say("days", { n: whole(86400) });
@@ -44,5 +45,5 @@ export function duration(milliseconds) {
 
 export function ago(time) {
   const passed = Date.now() - new Date(time);
-  return passed < 60000 ? say("just_now") : say("ago", { time: duration(passed) });
+  return passed < 60000 ? say("just_now") : say("ago", { time: duration(passed, false) });
 }

@@ -3,7 +3,7 @@
 import { h } from "./dom.js";
 import { get } from "./feed.js";
 import { graph } from "./graph.js";
-import { avatar, badge, command, moment, panel, stallOf, toneOf } from "./parts.js";
+import { avatar, badge, command, moment, panel, stallOf, toneOf, withCode } from "./parts.js";
 import { cause, clock, duration, named, number, phrase, say } from "./words.js";
 
 export const NARROW = matchMedia("(max-width: 820px)");
@@ -31,12 +31,13 @@ export class Workflow {
     const { detail } = this;
     const { workflow } = detail;
     const stall = stallOf(workflow);
+    const isOrMayCome = (items) => items.length > 0 || !workflow.outcome;
     return h(
       "div.page.workflow",
       h("a.back", { href: "#/" }, `← ${say("board")}`),
       h("div.headline", h("h1", workflow.title), h("div.line.standing", stall && badge(stall), badge(workflow.outcome ?? workflow.condition))),
       facts(detail),
-      workflow.reason && callout(workflow),
+      (workflow.reason || workflow.outcome) && callout(workflow),
       stall && h("div.callout.bad", { "data-key": "stall" }, h("b", say("stalled_title")), h("p", say(`stalled_${stall}`))),
       panel("phases", graph(detail, NARROW.matches)),
       h(
@@ -45,8 +46,8 @@ export class Workflow {
         h(
           "div.stack",
           panel("request", h("p.verbatim.scrolls", { tabindex: 0 }, detail.request)),
-          workflow.flow === "standard" && panel("criteria", listOr("no_criteria", detail.criteria.map(criterion))),
-          panel("gates", listOr("no_gates", detail.gates.map(gate))),
+          workflow.flow === "standard" && isOrMayCome(detail.criteria) && panel("criteria", listOr("no_criteria", detail.criteria.map(criterion))),
+          isOrMayCome(detail.gates) && panel("gates", listOr("no_gates", detail.gates.map(gate))),
           detail.decisions.length > 0 && panel("decisions", h("ul.items", detail.decisions.map(decision))),
           panel("tokens", tokens(detail)),
         ),
@@ -79,8 +80,10 @@ function callout({ id, reason, condition, outcome, since, group }) {
     `div.callout.${toneOf(outcome ?? condition)}`,
     { "data-key": "reason" },
     h("div.line", h("b", outcome ? named(outcome) : say(`why_${condition}`)), h("span.grow"), moment(since)),
-    h("p.verbatim", reason),
-    group === "waiting" && h("p.muted", say("decide_at_terminal"), " ", command(`clawline status ${id}`)),
+    reason && h("p.verbatim", withCode(reason)),
+    group === "waiting"
+      ? h("p.muted", say("decide_at_terminal"), " ", command(`clawline status ${id}`))
+      : h("p.muted", say(outcome === "READY_FOR_OPERATIONS_HANDOFF" ? "branch_at_terminal" : "report_at_terminal"), " ", command(`clawline report ${id}`)),
   );
 }
 
@@ -157,7 +160,7 @@ function criterion({ id, text, required, proof, tests }) {
 
 function gate({ phase, passed, reason, commit }) {
   const verdict = h(`span.badge.${passed ? "good" : "warn"}`, say(passed ? "gate_passed" : "gate_returned"));
-  return h("li", h("div.line", h("span", named(phase)), commit && h("span.muted", short(commit)), h("span.grow"), verdict), reason && h("p.muted", reason));
+  return h("li", h("div.line", h("span", named(phase)), commit && h("span.muted", short(commit)), h("span.grow"), verdict), reason && h("p.muted", withCode(reason)));
 }
 
 function decision({ action, actor, note, at }) {
@@ -172,6 +175,10 @@ function tokens({ tokens_by_phase: byPhase, budget }) {
   const rows = Object.entries(byPhase).map(([phase, usage]) =>
     h("li", h("span", named(phase)), h("div.track", h("span.busy", { style: `width:${(100 * spent(usage)) / most}%` })), h("span.figure", number(spent(usage)))),
   );
-  const cached = number(sum(usages.map((usage) => usage.cache_read)));
-  return [h("p", h("span.total", number(total)), " ", h("span.muted", say("of_budget", { budget: number(budget), cached }))), h("ul.usage", rows)];
+  const cached = sum(usages.map((usage) => usage.cache_read));
+  return [
+    h("p", h("span.total", number(total)), " ", h("span.muted", say("of_budget", { budget: number(budget) }))),
+    h("ul.usage", rows),
+    cached > 0 && h("p.notes.cached", say("cache_reads", { n: number(cached) })),
+  ];
 }
