@@ -26,7 +26,7 @@ from clawline_shared.contracts.core import Agent, Condition
 from clawline_shared.public_text import Masker
 from tests.monitor.rig import Fed, aside, fetch
 from tests.support.components import program
-from tests.support.stack import eventually
+from tests.support.stack import Stack, eventually
 
 _SEED = 5
 _CHAT = "chat-long"
@@ -43,52 +43,62 @@ new MutationObserver(() => {
 
 
 def measure(peers: bool) -> list[Row]:
-    workflows, messages, viewers, seconds = (10_000, 5000, 200, 20) if peers else (200, 300, 20, 2)
-    chance = random.Random(_SEED)
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=program("chromium")).new_page()
+        if not peers:
+            return _measure(page, workflows=100, viewers=20, seconds=1)
+        return [
+            *_measure(page, workflows=1000, viewers=20, seconds=5),
+            *_measure(page, workflows=10_000, viewers=200, seconds=15),
+            Row("Monitor: filter and parse the worst long reply", _worst_reply(), "ms"),
+        ]
+
+
+def _measure(page, *, workflows, viewers, seconds):
+    chance, messages, probe = random.Random(_SEED), workflows // 2, Author("wf-probe")
+    page.goto("about:blank")
     with scratch() as home, Fed(home) as fed:
         fed.stop("monitor-api")
-        fed.feed(_spread(history(chance, workflows), chat(chance, _CHAT, messages), workflows))
-        size = f"{workflows:,} workflows"
-        rows = [under(f"Monitor: cold start on {size}", _cold_start(fed, workflows), "s", 10)]
-        probe = Author("wf-probe")
+        fed.feed(_spread(history(chance, workflows), chat(chance, _CHAT, messages)))
+        board, sessions = _cold_start(fed, workflows)
         fed.feed([probe.submitted("The probe")])
-        times, delays = asyncio.run(_under_load(fed, probe, workflows, viewers, seconds))
-        load = f"{size}, {viewers} viewers"
-        rows.append(
-            under(f"Monitor: API p99, {load}", _p99(itertools.chain(*times.values())), "ms", 25)
-        )
-        rows += [Row(f"  p99 of {kind}", _p99(each), "ms") for kind, each in times.items()]
-        rows.append(under("Monitor: event to each viewer's socket, p99", _p99(delays), "ms", 100))
-        with sync_playwright() as playwright:
-            page = playwright.chromium.launch(executable_path=program("chromium")).new_page()
-            drawn = _event_to_page(fed, page, probe, viewers, seconds)
-            rows.append(under(f"Monitor: event to Chromium's page, p99, {load}", drawn, "ms", 100))
-            opened = median_seconds(lambda: _open_session(fed, page, messages), 5)
-            rows.append(under(f"Monitor: open a session of {messages:,} messages", opened, "s", 1))
+        times, delays = aside(asyncio.run, _under_load(fed, probe, workflows, viewers, seconds))
+        drawn = _event_to_page(fed, page, probe, viewers, seconds)
+        opened = median_seconds(lambda: _open_session(fed, page, messages), min(5, seconds))
         memory = psutil.Process(fed.processes["monitor-api"].pid).memory_info().rss / 1e6
-        rows.append(Row("Monitor: memory after that", memory, "MB"))
-        rows.append(Row("Monitor: filter and parse the worst long reply", _worst_reply(fed), "ms"))
-    return rows
+    size = f"Monitor, {workflows:,} workflows"
+    load = f"{size}, {viewers} viewers"
+    return [
+        under(f"{size}: cold start, until the board", board, "s", 10),
+        under(f"{size}: cold start, until every session", sessions, "s", 10),
+        under(f"{load}: API p99", _p99(times), "ms", 25),
+        under(f"{load}: event to each socket, p99", _p99(delays), "ms", 100),
+        under(f"{load}: event to Chromium's page, p99", drawn, "ms", 100),
+        under(f"{size}: open a session of {messages:,} messages", opened, "s", 1),
+        Row(f"{size}: memory after that", memory, "MB"),
+    ]
 
 
-def _spread(work, talk, workflows):
+def _spread(work, talk):
     """The chat goes on all through the history, so its messages lie far apart in the stream."""
     for number, record in enumerate(work):
         yield record
-        if number % (200 if workflows > 1000 else 50) == 0:
+        if number % 200 == 0:
             yield from itertools.islice(talk, 1)
     yield from talk
 
 
 def _cold_start(fed, workflows):
-    """From starting the process until the board is whole. NATS has just been started too."""
+    """From starting the process until the board, and until the sessions. NATS is cold too."""
     fed.stop("nats")
     fed.start("nats")
     started = time.perf_counter()
     fed.start("monitor-api")
     board = eventually(lambda: fetch(fed, "/api/workflows").body.get("counts"), 300)
     assert sum(board.values()) == workflows
-    return time.perf_counter() - started
+    until_board = time.perf_counter() - started
+    eventually(lambda: fetch(fed, "/api/agents").status == 200, 300)
+    return until_board, time.perf_counter() - started
 
 
 def _requests(workflows):
@@ -99,28 +109,28 @@ def _requests(workflows):
         return f"wf-{chance.randrange(workflows):012x}"
 
     while True:
-        yield "the board", "/api/workflows?limit=30"
-        yield "a search", f"/api/workflows?limit=30&q={sentence(chance, 1)}+{workflow()[-3:]}"
-        yield "a workflow", f"/api/workflows/{workflow()}"
-        yield "the agents", "/api/agents"
-        yield "sessions", f"/api/agents/{chance.choice(list(Agent))}/sessions"
-        yield "messages", f"/api/agents/requirement-agent/sessions/{workflow()}-r3/messages"
+        yield "/api/workflows?limit=30"
+        yield f"/api/workflows?limit=30&q={sentence(chance, 1)}+{workflow()[-3:]}"
+        yield f"/api/workflows/{workflow()}"
+        yield "/api/agents"
+        yield f"/api/agents/{chance.choice(list(Agent))}/sessions"
+        yield f"/api/agents/requirement-agent/sessions/{workflow()}-r3/messages"
 
 
 async def _under_load(fed, probe, workflows, viewers, seconds):
     """Requests go out on a schedule, whether or not the ones before are answered."""
-    times = {}
+    times = []
 
-    async def ask(http, kind, path):
+    async def ask(http, path):
         started = time.perf_counter()
         async with http.get(path, raise_for_status=True) as reply:
             await reply.read()
-        times.setdefault(kind, []).append(time.perf_counter() - started)
+        times.append(time.perf_counter() - started)
 
     async with _watched(fed, viewers) as (http, arrivals), asyncio.TaskGroup() as group:
         sending = group.create_task(_send_events(fed, probe, seconds))
-        for kind, path in itertools.islice(_requests(workflows), seconds * _REQUESTS_A_SECOND):
-            group.create_task(ask(http, kind, path))
+        for path in itertools.islice(_requests(workflows), seconds * _REQUESTS_A_SECOND):
+            group.create_task(ask(http, path))
             await asyncio.sleep(1 / _REQUESTS_A_SECOND)
     sent = sending.result()
     return times, [delay for seen in arrivals for delay in _delays(sent, seen)]
@@ -182,7 +192,7 @@ async def _send_events(fed, probe, seconds):
             event = probe.stands("workflow.held", Condition.HOLD, f"probe-{number}")
             sent[number] = time.time()
             await bus.streams.publish(*event)
-    await asyncio.sleep(1)
+    await asyncio.sleep(min(1, seconds / 2))
     return sent
 
 
@@ -191,9 +201,10 @@ def _delays(sent, seen):
     return [min(at for later, at in seen.items() if later >= n) - sent[n] for n in sent]
 
 
-def _worst_reply(fed):
+def _worst_reply():
     """Repetition is what makes a pattern or a parser take quadratic time."""
-    mask = Masker(fed.settings)
+    with scratch() as home:
+        mask = Masker(Stack(home).settings)
 
     def show(piece):
         row = {"role": "assistant", "content": piece * (400_000 // len(piece))}

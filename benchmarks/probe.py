@@ -4,25 +4,22 @@ import asyncio
 import json
 import os
 import random
-import shutil
 import subprocess
 import sys
-import tempfile
 import time
 import uuid
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from statistics import median
 
-from benchmarks.rows import Row, at_least, under
-from clawline_shared.errors import ClawlineError
+from benchmarks.rows import Row, beside, under
+from benchmarks.timing import median_seconds, scratch
 from tests.probe import live
 from tests.probe.installs import MAIN, NEW, OLD, Install, command, user_environment, write
 from tests.probe.serving import serving
+from tests.support.components import program
 
 _SEED = 4
-_COLD_RUNS = 5
 _WARM_RUNS = 30
 _WORDS = "ferry pier tide crew ramp fare cabin deck fog berth ticket route storm 渡轮 码头 🌊"
 # A child's peak memory starts at its parent's size, so a small parent stands between.
@@ -34,12 +31,16 @@ _PEAK_MEMORY = (
 
 
 def measure(peers: bool) -> list[Row]:
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name).resolve()
+    with scratch() as folder:
         if not peers:
-            return _alone(folder / "alone")
-        large = [row for version in (NEW, OLD) for row in _large(folder / version, version)]
-        return [*_beside_openclaw(folder / "peer"), *large]
+            return _alone(folder / "alone", NEW, sessions=500, skills=50, runs=3)
+        return [
+            *_beside_openclaw(folder / "peer", skills=50),
+            *_beside_openclaw(folder / "large-peer", skills=500),
+            *_alone(folder / "alone", NEW, sessions=500, skills=50),
+            *_alone(folder / "large", NEW, sessions=5000, skills=500),
+            *_alone(folder / "large-old", OLD, sessions=5000, skills=500),
+        ]
 
 
 def _install(home: Path, version: str, skills: int) -> tuple[Install, list[str]]:
@@ -58,12 +59,6 @@ def _install(home: Path, version: str, skills: int) -> tuple[Install, list[str]]
     return install, names[:120]
 
 
-def _ms(action: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    action()
-    return (time.perf_counter() - start) * 1000
-
-
 def _run(home: Path, *arguments: str) -> str:
     environment = user_environment(home) | live.environment(home)
     done = subprocess.run(arguments, env=environment, check=True, capture_output=True, text=True)
@@ -74,61 +69,46 @@ def _warm_ms(home: Path) -> float:
     """The whole answer, texts included, on a new connection each time."""
     with serving(home, PATH=os.environ["PATH"]) as server:
         assert not server.ask("probe")["predicted"]
-        return median(_ms(partial(server.ask, "probe")) for _ in range(_WARM_RUNS))
+        return 1000 * median_seconds(partial(server.ask, "probe"), _WARM_RUNS)
 
 
-def _alone(home: Path) -> list[Row]:
-    install, skills = _install(home, NEW, skills=20)
-    install.record_run(skills=skills)
-    cold = median(_ms(partial(_run, home, *command())) for _ in range(_COLD_RUNS))
-    return [
-        Row("clawline probe, cold", cold, "ms"),
-        Row("Probe over HTTP, warm", _warm_ms(home), "ms"),
-    ]
-
-
-def _large(home: Path, version: str) -> list[Row]:
-    install, skills = _install(home, version, skills=500)
-    entry = install.record_run(skills=skills)
+def _alone(home: Path, version: str, *, sessions: int, skills: int, runs: int = 5) -> list[Row]:
+    install, listed = _install(home, version, skills)
+    entry = install.record_run(skills=listed)
     install.store(
         {
             f"agent:main:chat-{n}": entry | {"sessionId": str(n), "updatedAt": n}
-            for n in range(1, 5_000)
+            for n in range(1, sessions)
         }
     )
-    cold = median(_ms(partial(_run, home, *command())) for _ in range(_COLD_RUNS))
     peak_kib = int(_run(home, sys.executable, "-c", _PEAK_MEMORY, *command()))
-    name = f"Probe with 5,000 sessions and 500 skills, {version}"
+    name = f"Probe, {sessions:,} sessions and {skills} skills of {version}"
     return [
-        under(f"{name}: cold", cold / 1000, "s", 2),
+        under(f"{name}: cold", median_seconds(partial(_run, home, *command()), runs), "s", 2),
         under(f"{name}: peak memory", peak_kib * 1024 / 10**6, "MB", 250),
+        Row(f"{name}: over HTTP, warm", _warm_ms(home), "ms"),
     ]
 
 
-def _beside_openclaw(home: Path) -> list[Row]:
+def _beside_openclaw(home: Path, skills: int) -> list[Row]:
     """Both read the same install, on which the real Gateway has made one run."""
-    openclaw = shutil.which("openclaw")
-    if not openclaw:
-        raise ClawlineError("NO_OPENCLAW", "The probe's peers need `openclaw` on PATH.")
-    install, _ = _install(home, NEW, skills=20)
+    openclaw = program("openclaw")
+    install, _ = _install(home, NEW, skills)
     with live.scripted_model() as model:
         config = live.base_config(model)
         write(install.state / "openclaw.json", json.dumps(config))
         with live.running_gateway(openclaw, home, config["gateway"]["port"]) as url:
             assert live.run_turn(url, MAIN)["ok"]
             context = asyncio.run(_context_ms(url))
-            warm = _warm_ms(home)
+            warm = Row(f"Probe over HTTP, warm, {skills} skills", _warm_ms(home), "ms")
     # In turns, so that a busy moment slows both.
-    commands = ([openclaw, "skills", "list"], command())
-    pairs = [[_ms(partial(_run, home, *one)) for one in commands] for _ in range(_COLD_RUNS)]
-    skills_list, cold = map(median, zip(*pairs, strict=True))
+    commands = [partial(_run, home, *one) for one in ([openclaw, "skills", "list"], command())]
+    pairs = [[1000 * median_seconds(one, 1) for one in commands] for _ in range(5)]
+    skills_list, ours = map(median, zip(*pairs, strict=True))
+    cold = Row(f"`clawline probe`, cold, {skills} skills", ours, "ms")
     return [
-        Row("openclaw skills list", skills_list, "ms"),
-        Row("clawline probe, cold", cold, "ms"),
-        at_least("Probe, cold, against its peer", skills_list / cold, "times faster", 2),
-        Row("/context detail, on an open socket", context, "ms"),
-        Row("Probe over HTTP, warm", warm, "ms"),
-        at_least("Probe, warm, against its peer", context / warm, "times faster", 5),
+        beside(cold, "`openclaw skills list`", skills_list, 2),
+        beside(warm, "`/context detail`, on an open socket", context, 5),
     ]
 
 
