@@ -180,3 +180,13 @@ def test_the_first_screen_has_purpose_budget_and_the_worst_fault(page, tmp_path,
             expect(page.locator(selector).first).to_be_in_viewport(ratio=1)
         page.set_viewport_size({"width": 390, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+
+def test_on_a_phone_names_stay_whole_and_the_sessions_fit(page, link):
+    page.set_viewport_size({"width": 360, "height": 740})
+    page.goto(link)
+    page.locator("#session").click()
+    expect(page.locator("dialog td button")).to_have_count(2)
+    for name in page.locator("dialog td button, .file-row > strong").all():
+        assert name.bounding_box()["height"] < 30, name.inner_text()
+    assert page.locator("dialog").evaluate("dialog => dialog.scrollWidth == dialog.clientWidth")

@@ -23,7 +23,9 @@ function fill(element, ...children) {
 function format(template, values = {}) {
   return template.replace(/\{(\w+)\}/g, (_, name) => {
     if (name === "reason") return reasonText(values.reason, values.detail);
-    return typeof values[name] === "number" ? number(values[name]) : values[name];
+    if (typeof values[name] === "number") return number(values[name]);
+    // A list that was cut short ends in English.
+    return String(values[name]).replace(/ and (\d+) more(?=\)?$)/, (_, count) => say("and_more", { count: +count }));
   });
 }
 

@@ -30,7 +30,7 @@ function pickers(probe) {
     h("label", say("agent"), h("select", { id: "agent", onchange }, agents)),
     h("label", say("session"), h("button.picker", { id: "session", onclick }, probe.sessionKey, " ▾")),
     h("span.tabs", tab("last_run", false), tab("next_run", true)),
-    h("button", { onclick: render, title: say("reload"), ariaLabel: say("reload") }, "↻"),
+    h("button", { id: "reload", onclick: render, title: say("reload"), ariaLabel: say("reload") }, "↻"),
   ];
 }
 

@@ -50,7 +50,7 @@ function sessionRow(session, choose) {
       h("div.small.removed", session.errorMessage),
     ),
     h("td", when(session.updatedAt)),
-    h("td.figure", session.totalTokens === null ? "–" : number(session.totalTokens)),
+    h("td.figure", session.totalTokens === null ? "–" : [number(session.totalTokens), h("span.unit", " ", say("tokens"))]),
     h("td", session.stopReason ?? "–"),
     h("td", session.harnessChanged === null ? "–" : changedBadge(session.harnessChanged)),
   );
