@@ -69,6 +69,14 @@ def test_a_sole_agent_keeps_its_duties_and_uninstall_restores_every_byte(own, co
     assert config.read_bytes() == text
 
 
+def test_a_key_in_an_env_file_that_notepad_saved_counts_as_set(own, config):
+    config.write_text(json.dumps({"agents": OWNED}))
+    assert "The Gateway needs OPENCLAW_LLM_API_KEY" in own.cli("agents", "install").stderr
+    config.with_name(".env").write_bytes(b"\xef\xbb\xbfOPENCLAW_LLM_API_KEY=word\r\n")
+    done = own.cli("agents", "install")
+    assert (done.returncode, "The Gateway needs" in done.stderr) == (0, False)
+
+
 def test_rules_that_would_be_cut_are_refused(own, config):
     config.write_text(json.dumps({"agents": OWNED}))
     (own.home / "roles").mkdir()

@@ -10,9 +10,9 @@ import time
 from contextlib import closing
 from datetime import UTC, datetime
 
-from clawline_probe.analysis import Selection
 from clawline_probe.install import Target
 from clawline_probe.probing import Probe
+from clawline_probe.selection import Selection
 from clawline_probe.views import probe_view
 
 OLD, NEW = "2026.3.13", "2026.9.6"
@@ -214,7 +214,9 @@ def command(*arguments):
 
 
 def user_environment(home, **more):
-    return {"HOME": str(home), "CLAWLINE_HOME": str(home / "clawline"), "PATH": os.defpath, **more}
+    """PYTHONPATH is passed on, so that a child runs the code that the test does."""
+    code = {"PYTHONPATH": os.environ.get("PYTHONPATH", ""), "PATH": os.defpath}
+    return {"HOME": str(home), "CLAWLINE_HOME": str(home / "clawline"), **code, **more}
 
 
 def clawline_probe(home, *arguments, **environment):

@@ -8,11 +8,12 @@ from pathlib import Path
 import pytest
 
 from clawline_probe import sessions
-from clawline_probe.analysis import Selection, skills_part
+from clawline_probe.analysis import skills_part
 from clawline_probe.install import Target
 from clawline_probe.layers import rebuild
 from clawline_probe.probing import Probe
 from clawline_probe.report import summarize_report
+from clawline_probe.selection import Selection
 from clawline_probe.skill_list import render_list
 from clawline_probe.tokens import count_tokens
 from clawline_probe.views import probe_view

@@ -166,6 +166,21 @@ def test_no_output_and_no_stored_snapshot_holds_a_secret(new):
     assert codes(json.loads(shown[1])).count("SECRET") == 2
 
 
+def test_no_end_of_one_of_the_installs_own_keys_is_left(new):
+    keys = [f"harbourmaster{'-QZ' * count}" for count in range(8)]
+    headers = {"x-api-key": "QZ-in-a-header", "Authorization": "Bearer QZ-after-bearer"}
+    new.configure(
+        channels={f"c{place}": {"token": key} for place, key in enumerate(keys)},
+        gateway={"auth": {"password": "first-half,QZ-half"}},
+        mcp={"servers": {"tides": {"headers": headers}}},
+    )
+    lines = [*keys, "QZ-in-a-header", "QZ-after-bearer", "password: first-half,QZ-half"]
+    new.write("USER.md", "\n".join(f"Use {line} here." for line in lines))
+    shown = new.run("--json").stdout
+    assert "Use [redacted] here." in shown
+    assert "QZ" not in shown
+
+
 def test_a_secret_that_the_cut_splits_is_still_masked(old):
     old.configure({"bootstrapMaxChars": 1_000})
     old.write("SOUL.md", f"{'Be brief. ' * 200}{KEY} {'x' * 174}")

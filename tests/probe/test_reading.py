@@ -9,12 +9,12 @@ from contextlib import ExitStack, closing
 import pytest
 import zstandard
 
-from clawline_probe.analysis import Selection
 from clawline_probe.config import load_config
 from clawline_probe.database import Database
 from clawline_probe.disk import Disk
 from clawline_probe.install import Target
 from clawline_probe.probing import Probe
+from clawline_probe.selection import Selection
 from clawline_probe.views import probe_view
 from clawline_shared.errors import ClawlineError
 from tests.probe.installs import (

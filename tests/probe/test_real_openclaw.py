@@ -8,10 +8,10 @@ from pathlib import Path
 
 import pytest
 
-from clawline_probe.analysis import Selection
 from clawline_probe.install import Target
 from clawline_probe.probing import Probe
 from clawline_probe.report import summarize_report
+from clawline_probe.selection import Selection
 from clawline_probe.skill_list import render_list
 from clawline_probe.views import probe_view, sessions_view
 from tests.probe import live

@@ -17,8 +17,8 @@ from clawline.terminal import EXIT_FAILED, show, show_json, tell
 from clawline_shared.errors import ClawlineError
 
 if TYPE_CHECKING:
-    from clawline_probe.analysis import Selection
     from clawline_probe.probing import Probe
+    from clawline_probe.selection import Selection
 
 app = typer.Typer(help="Show what an OpenClaw agent is really told.", rich_markup_mode=None)
 
@@ -77,9 +77,9 @@ def _options(context: typer.Context) -> dict[str, Any]:
 
 
 def _open(context: typer.Context) -> tuple["Probe", "Selection"]:
-    from clawline_probe.analysis import Selection
     from clawline_probe.install import Target
     from clawline_probe.probing import Probe
+    from clawline_probe.selection import Selection
     from clawline_shared.settings import load_settings
 
     given, settings = _options(context), load_settings()

@@ -178,7 +178,7 @@ class Agent:
             rules.list_cap,
         )
         listings = fit_list(
-            eligible,
+            tuple(eligible),
             rules,
             most=150 if most is None else most,
             cap=next(cap for cap in caps if cap is not None),

@@ -1,7 +1,7 @@
 """Putting one harness together from an install: recorded if there is a report, else predicted."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from html import unescape
 
 from clawline_probe import javascript as js
@@ -12,7 +12,6 @@ from clawline_probe.drift import changes_since, recorded_files
 from clawline_probe.findings import Finding, worst_first
 from clawline_probe.generations import PromptMode, default_mode
 from clawline_probe.harness import Harness, ListedSkill
-from clawline_probe.install import Install, agent_id
 from clawline_probe.layers import SKILLS_LIST, Part, rebuild, split_recorded, tool_parts
 from clawline_probe.masking import Masker
 from clawline_probe.prefix import find_break
@@ -20,7 +19,8 @@ from clawline_probe.project_context import ContextFile
 from clawline_probe.purpose import find_purpose
 from clawline_probe.recordings import Recording, find_recordings
 from clawline_probe.report import Report
-from clawline_probe.sessions import Session, default_key, load_session
+from clawline_probe.selection import Selection
+from clawline_probe.sessions import Session
 from clawline_probe.skill_list import (
     CLOSING,
     OPENING,
@@ -30,63 +30,10 @@ from clawline_probe.skill_list import (
     render_list,
 )
 from clawline_probe.skill_search import Skill
-from clawline_probe.stores import SessionStore
 from clawline_shared.errors import ClawlineError
-from clawline_shared.text import listed
 
 # In the `none` mode the prompt is a line or two.
 _BARE_PROMPT_CHARS = 500
-
-
-@dataclass(frozen=True, kw_only=True)
-class Selection:
-    agent: str | None = None
-    session: str | None = None
-    predict: bool = False
-    mode: PromptMode | None = None
-
-
-def named_agent(selection: Selection, known: list[str]) -> str | None:
-    key = (selection.session or "").lower().split(":")
-    in_key = key[1] if key[0] == "agent" and len(key) > 2 else None
-    name = agent_id(selection.agent) if selection.agent else in_key
-    if name and name not in known:
-        raise ClawlineError("UNKNOWN_AGENT", f"There is no agent {name}. Try: {listed(known)}.")
-    if in_key and in_key != name:
-        raise ClawlineError("UNKNOWN_SESSION", f"{selection.session} is no session of {name}.")
-    return name
-
-
-def choose_session(store: SessionStore, agent: str, selection: Selection) -> Session:
-    if not selection.session:
-        return load_session(store, default_key(store, agent))
-    wanted = selection.session.strip()
-    spellings = (wanted, wanted.lower(), f"agent:{agent}:{wanted.lower()}")
-    key = next((key for key in spellings if store.entry(key)), None)
-    if not key and not selection.predict:
-        newest = listed(store.session_keys(), 3) or "none"
-        raise ClawlineError(
-            "UNKNOWN_SESSION", f"Agent {agent} has no session {wanted}. Its newest: {newest}."
-        )
-    return load_session(store, key or spellings[1 if wanted.lower().startswith("agent:") else 2])
-
-
-def open_agent(install: Install, selection: Selection) -> tuple[Agent, Session]:
-    """With no choice made: the default agent, unless only another has ever run."""
-    known = install.agent_ids
-    have_run = (name for name in known if install.disk.status(install.store_path(name)))
-    name = named_agent(selection, known) or next(have_run, known[0])
-    store = install.store(name)
-    try:
-        session = choose_session(store, name, selection)
-        placed = session if session.report else load_session(store, default_key(store, name))
-    except ClawlineError as error:
-        if error.code == "STORE_UNREADABLE":
-            install.unreadable(install.store_path(name), error)
-        elif not any(finding.code == "STORE_UNREADABLE" for finding in install.findings):
-            raise
-        session = placed = Session(selection.session or f"agent:{name}:main", {})
-    return Agent(install, name, placed), session
 
 
 def analyse(agent: Agent, session: Session, selection: Selection) -> Harness:

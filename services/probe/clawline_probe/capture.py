@@ -6,7 +6,6 @@ OpenClaw's own command edits the config, since it knows `$include`, validates, a
 import json
 import os
 import shutil
-import subprocess
 from contextlib import ExitStack
 from dataclasses import dataclass
 from importlib.resources import files
@@ -18,12 +17,12 @@ from clawline_probe.loose import at, words_at
 from clawline_probe.masking import Masker
 from clawline_probe.recordings import CAPTURE_FOLDER
 from clawline_shared.errors import ClawlineError
+from clawline_shared.openclaw_program import run_openclaw
 from clawline_shared.text import one_line
 
 PLUGIN = "clawline-capture"
 
 _ENTRY = f"plugins.entries.{PLUGIN}"
-_SECONDS = 180
 
 
 @dataclass(frozen=True)
@@ -79,18 +78,7 @@ class CapturePlan:
             "OPENCLAW_STATE_DIR": str(self.target.state),
             "OPENCLAW_CONFIG_PATH": str(self.target.config_path),
         }
-        try:
-            done = subprocess.run(
-                [self.openclaw, "config", *edit],
-                env=environment,
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                encoding="utf-8",
-                errors="replace",
-                timeout=_SECONDS,
-            )
-        except subprocess.TimeoutExpired:
-            raise ClawlineError("CAPTURE_FAILED", "`openclaw config` did not finish.") from None
+        done = run_openclaw(self.openclaw, ["config", *edit], environment)
         if done.returncode:
             said = one_line(self.mask(done.stderr or done.stdout), 600)
             raise ClawlineError("CAPTURE_FAILED", f"`openclaw config {edit[0]}` failed: {said}")

@@ -16,7 +16,8 @@ from clawline_shared.openclaw_config import MAX_BYTES, ConfigReader
 
 _CAPS = ("bootstrapMaxChars", "bootstrapTotalMaxChars")
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Z_][A-Z0-9_]*)\}")
-_SECRET_NAME = re.compile(r"(?i)(?:token|secret|password|api_?key|_key|authorization)$")
+_SCHEME = re.compile(r"(?i)^(?:bearer|basic|token) +")
+_SECRET_NAME = re.compile(r"(?i)(?:token|secret|password|api[-_]?key|_key|authorization)$")
 
 
 @dataclass
@@ -104,6 +105,9 @@ def _secrets(value: Any, key: str = "") -> Iterator[str]:
             yield from _secrets(item)
     elif isinstance(value, str) and _SECRET_NAME.search(key) and _could_be_a_key(value):
         yield value
+        # A header's key is also known without the word ahead of it.
+        if _could_be_a_key(bare := _SCHEME.sub("", value)):
+            yield bare
 
 
 def _could_be_a_key(value: str) -> bool:

@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import lru_cache
 from typing import Any
 
 import pyjson5
@@ -38,6 +39,7 @@ def strip_front_matter(source: str) -> str:
     return source[fenced.end() :].lstrip() if fenced else source
 
 
+@lru_cache(maxsize=1_000)  # `check` reads the shared skills for every agent.
 def read_front_matter(source: str, *, forgiving: bool) -> dict[str, Any]:
     """Every scalar stays a string, so a skill named `no` or `1.10` keeps its name."""
     if source.startswith("\ufeff") and not forgiving:

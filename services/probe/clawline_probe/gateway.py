@@ -9,14 +9,7 @@ from urllib.parse import urlsplit
 
 import aiohttp
 
-from clawline_probe.analysis import (
-    Selection,
-    choose_session,
-    match_skills,
-    named_agent,
-    recorded_mode,
-    skills_part,
-)
+from clawline_probe.analysis import match_skills, recorded_mode, skills_part
 from clawline_probe.checks import check_harness
 from clawline_probe.findings import Finding, worst_first
 from clawline_probe.generations import MARCH, is_known, nearest_generation
@@ -24,6 +17,7 @@ from clawline_probe.harness import Harness
 from clawline_probe.layers import rebuild, tool_parts
 from clawline_probe.loose import at, list_at, record, table_at, text_at, words_at
 from clawline_probe.project_context import Source, replay_files
+from clawline_probe.selection import Selection, choose_session, named_agent
 from clawline_probe.stores import ListedSessions
 from clawline_shared import VERSION
 from clawline_shared.errors import ClawlineError

@@ -4,6 +4,8 @@ import json
 from collections.abc import Callable
 from typing import Any
 
+Json = dict[str, Any]
+
 
 def at(value: object, *keys: str) -> Any:
     for key in keys:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any
 
 from clawline_probe import javascript as js
@@ -15,13 +15,23 @@ _KEY_BLOCK = re.compile(
     r"(?:[\w+/=\s\\:,]|-(?!----))*+(?:-----END [A-Z ]{0,40}-----)?"
 )
 _SHORTEST = 8
+_LONG = 10_000
+
+
+def _by_shape(text: str) -> str:
+    return mask_secrets(_KEY_BLOCK.sub(lambda key: MASK + "\n" * key[0].count("\n"), text))
+
+
+# Several checks and views each mask a whole file, and one may be megabytes long.
+_by_shape_once = lru_cache(maxsize=16)(_by_shape)
 
 
 class Masker:
     """`known` are the install's own keys. `files` tell where a cut has split a secret."""
 
     def __init__(self, known: Iterable[str] = (), files: Iterable[ContextFile] = ()) -> None:
-        self._known = [secret for secret in known if "\n" not in secret]
+        # The longest first: a key that begins with another would otherwise keep its end.
+        self._known = sorted((key for key in known if "\n" not in key), key=len, reverse=True)
         self._pieces = sorted({*self._split_secrets(files)}, key=len, reverse=True)
 
     def __call__(self, text: str) -> str:
@@ -33,10 +43,10 @@ class Masker:
     def whole_secrets(self, text: str) -> str:
         if len(text) < _SHORTEST:
             return text
-        text = mask_secrets(_KEY_BLOCK.sub(lambda key: MASK + "\n" * key[0].count("\n"), text))
+        # Ahead of the shapes, one of which may match only the start of a known key.
         for secret in self._known:
             text = text.replace(secret, MASK)
-        return text
+        return (_by_shape_once if len(text) > _LONG else _by_shape)(text)
 
     def deep(self, value: Any) -> Any:
         return map_texts(value, cache(self.__call__))
@@ -52,7 +62,8 @@ class Masker:
                 yield from (
                     word for word in words if word in (file.block or "") and "-" not in word
                 )
-            lines, masked = content.split("\n"), self.whole_secrets(content).split("\n")
+            lines = content.split("\n")
+            masked = self.whole_secrets(file.source.content or "").split("\n")
             for number, (before, after) in file.loss.partial.items():
                 line = lines[number - 1]
                 edges = [*line[:before].split()[-1:], *line[len(line) - after :].split()[:1]]

@@ -8,8 +8,9 @@ from functools import partial
 from importlib.resources import files
 
 from clawline_probe.harness import Harness
-from clawline_probe.loose import map_texts
-from clawline_probe.views import Json, probe_view, text_views
+from clawline_probe.loose import Json, map_texts
+from clawline_probe.texts import text_views
+from clawline_probe.views import probe_view
 
 _SCRIPTS = ("elements.js", "text-view.js", "overview.js", "layers.js", "records.js", "main.js")
 _LANGUAGES = ("en", "zh")

@@ -3,12 +3,10 @@
 import textwrap
 from collections.abc import Iterator
 from datetime import UTC, datetime
-from typing import Any
 
 from clawline_probe.findings import english
+from clawline_probe.loose import Json
 from clawline_shared.text import listed, one_line
-
-Json = dict[str, Any]
 
 _BAR_WIDTH = 24
 _MOST_LISTED = 12

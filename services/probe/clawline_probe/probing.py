@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from clawline_probe.agent import Agent
-from clawline_probe.analysis import Selection, analyse, open_agent, predicted
+from clawline_probe.analysis import analyse, predicted
 from clawline_probe.disk import Disk
 from clawline_probe.drift import changes_since, recorded_files
 from clawline_probe.findings import Finding, worst_first
@@ -19,6 +19,7 @@ from clawline_probe.history import History
 from clawline_probe.install import Install, Target
 from clawline_probe.layers import layer_size
 from clawline_probe.masking import Masker
+from clawline_probe.selection import Selection, open_agent
 from clawline_probe.sessions import Session, load_session
 from clawline_probe.snapshots import take_snapshot
 from clawline_probe.stores import SessionStore

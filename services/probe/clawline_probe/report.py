@@ -75,10 +75,6 @@ class _Tools(_Record):
     entries: tuple[ToolEntry, ...] = ()
 
 
-class _Sandbox(_Record):
-    sandboxed: bool = False
-
-
 @dataclass(frozen=True)
 class Caps:
     per_file: int
@@ -99,7 +95,6 @@ class Report(_Record):
     workspace_dir: str | None = None
     bootstrap_max_chars: int | None = None
     bootstrap_total_max_chars: int | None = None
-    sandbox: _Sandbox | None = None
     injected_workspace_files: tuple[FileEntry, ...] = ()
     skills: _Skills = _Skills()
     tools: _Tools = _Tools()

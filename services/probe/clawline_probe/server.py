@@ -14,21 +14,17 @@ from typing import TypeVar
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
-from clawline_probe.analysis import Selection
 from clawline_probe.gateway import is_loopback
 from clawline_probe.harness import Harness
 from clawline_probe.install import Target
+from clawline_probe.loose import Json
 from clawline_probe.page import render_page
 from clawline_probe.probing import Probe
-from clawline_probe.views import (
-    Json,
-    analysis_view,
-    history_view,
-    probe_view,
-    sessions_view,
-    text_views,
-)
+from clawline_probe.selection import Selection
+from clawline_probe.texts import text_views
+from clawline_probe.views import analysis_view, history_view, probe_view, sessions_view
 from clawline_shared.errors import ClawlineError
+from clawline_shared.settings import reached_at
 
 PAGE = "/system-prompt"
 API = "/api/skills/system-prompt"
@@ -205,7 +201,7 @@ async def serve_page(
             ) from None
         if not is_loopback(host):
             announce(f"The probe listens on {host}, unencrypted. Only its token guards it.")
-        name = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+        name = reached_at(host)
         address = f"[{name}]" if ":" in name else name
         announce(f"Probe: http://{address}:{runner.addresses[0][1]}{PAGE}#token={token}")
         await asyncio.Event().wait()

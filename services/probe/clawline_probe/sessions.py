@@ -1,4 +1,4 @@
-"""One session of an agent, and the choice of which to show."""
+"""One session of an agent, as its store has it."""
 
 from dataclasses import dataclass
 from pathlib import PurePath

@@ -4,6 +4,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
 from html import escape, unescape
 
 from clawline_probe import javascript as js
@@ -28,7 +29,7 @@ class Listing:
     description: str | None
     location: str
 
-    @property
+    @cached_property
     def block(self) -> str:
         fields = {"name": self.name, "description": self.description, "location": self.location}
         lines = "".join(
@@ -75,8 +76,9 @@ def _largest(options: range, fits: Callable[[int], bool]) -> int | None:
     return options[place - 1] if place else None
 
 
+@lru_cache(maxsize=8)  # Agents often have the same skills.
 def fit_list(
-    listings: list[Listing], rules: SkillRules, *, most: int, cap: int, context_tokens: int
+    listings: tuple[Listing, ...], rules: SkillRules, *, most: int, cap: int, context_tokens: int
 ) -> list[Listing]:
     """Apply the limits on count and size. 2026.9 gives up descriptions before it drops a skill."""
 

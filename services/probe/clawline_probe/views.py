@@ -2,26 +2,21 @@
 
 from collections.abc import Callable, Iterable
 from dataclasses import asdict
-from functools import partial
-from typing import Any
 
 from clawline_probe.findings import Finding, english, fill
 from clawline_probe.harness import Harness, ListedSkill
 from clawline_probe.history import Step
-from clawline_probe.layers import LAYERS, Part, rebuilt_text
-from clawline_probe.loose import count_at, table_at
+from clawline_probe.layers import LAYERS, Part
+from clawline_probe.loose import Json, count_at, table_at
 from clawline_probe.prefix import PrefixBreak
 from clawline_probe.probing import SessionPage, Verdict
 from clawline_probe.project_context import ContextFile, in_display_order
 from clawline_probe.sessions import Session
 from clawline_probe.skill_search import Skill
-from clawline_probe.tokens import count_tokens
+from clawline_probe.texts import has_file, has_text, prompt_text
 from clawline_shared.text import one_line
 
-Json = dict[str, Any]
-
 _MOST_NAMED_LINES = 100
-_SKILL_FILE_BYTES = 1024 * 1024
 
 
 def probe_view(harness: Harness, *, texts: bool = True) -> Json:
@@ -92,36 +87,6 @@ def analysis_view(harness: Harness) -> Json:
     }
     masked: Json = harness.mask.deep(view)
     return masked
-
-
-def text_views(harness: Harness) -> dict[str, Callable[[], Json]]:
-    """Every text that can be asked for, by the id under which `probe_view` names it."""
-
-    def plain(text: str) -> Json:
-        return {"text": harness.mask(text), "tokens": count_tokens(text)}
-
-    def skill_file(skill: Skill) -> Json:
-        assert skill.local
-        with skill.local.open("rb") as file:
-            return plain(file.read(_SKILL_FILE_BYTES).decode(errors="replace"))
-
-    views: dict[str, Callable[[], Json]] = {"prompt": lambda: plain(prompt_text(harness))}
-    for place, part in enumerate(harness.parts):
-        if part.text and part.layer != "skills":
-            views[f"part:{place}"] = partial(plain, part.text.lstrip("\n"))
-    for place, file in enumerate(harness.files):
-        if _has_text(file):
-            views[f"file:{place}"] = partial(_file_text, harness, file)
-    for place, one in enumerate(harness.listed_skills):
-        if _has_file(one.skill):
-            views[f"skill:{place}"] = partial(skill_file, one.skill)
-    return views
-
-
-def prompt_text(harness: Harness) -> str:
-    if harness.recording:
-        return harness.recording.text
-    return rebuilt_text(harness.parts) if harness.source == "rebuild" else ""
 
 
 def sessions_view(page: SessionPage) -> Json:
@@ -256,14 +221,6 @@ def _part(harness: Harness, part: Part) -> Json:
     return {"name": part.name, "chars": part.chars, "tokens": part.tokens, "textId": text_id}
 
 
-def _has_text(file: ContextFile) -> bool:
-    return bool(file.source.content and file.source.content.strip())
-
-
-def _has_file(skill: Skill) -> bool:
-    return skill.file_bytes is not None and not skill.absent
-
-
 def _file(harness: Harness, file: ContextFile) -> Json:
     source = file.source
     part = next((p for p in harness.parts if (p.layer, p.name) == ("workspace", source.path)), None)
@@ -279,7 +236,7 @@ def _file(harness: Harness, file: ContextFile) -> Json:
         "tokens": part.tokens if part else 0,
         "changed": any(change.local == source.local for change in harness.changes or []),
         "lost": _lost(harness, file),
-        "textId": f"file:{harness.files.index(file)}" if _has_text(file) else None,
+        "textId": f"file:{harness.files.index(file)}" if has_text(file) else None,
         "sentTextId": _part(harness, part)["textId"] if part else None,
     }
 
@@ -301,18 +258,6 @@ def _lost(harness: Harness, file: ContextFile) -> Json | None:
     }
 
 
-def _file_text(harness: Harness, file: ContextFile) -> Json:
-    content = file.source.content or ""
-    text = harness.mask(content)
-    lines, masked = content.split("\n"), text.split("\n")
-    partial_lines = file.loss.partial.items() if file.loss else ()
-    return {
-        "text": text,
-        "lost": file.loss.ranges if file.loss else [],
-        "partial": {n: kept for n, kept in partial_lines if lines[n - 1] == masked[n - 1]},
-    }
-
-
 def _listed_skill(place: int, one: ListedSkill) -> Json:
     return {
         "name": one.skill.name,
@@ -322,7 +267,7 @@ def _listed_skill(place: int, one: ListedSkill) -> Json:
         "source": one.skill.source,
         "localPath": str(one.skill.local) if one.skill.local else None,
         "fileBytes": one.skill.file_bytes,
-        "textId": f"skill:{place}" if _has_file(one.skill) else None,
+        "textId": f"skill:{place}" if has_file(one.skill) else None,
     }
 
 

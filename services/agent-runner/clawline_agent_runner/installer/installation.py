@@ -140,7 +140,9 @@ class Installation:
         routed = routes(self._settings.variables())
         needed = {routed[agent].api_key_env for agent in self._agents if routed[agent].base_url}
         inline = value_at(self.config.values, ["env"]) or {}
-        saved = dotenv_values(state_folder(self._settings) / ".env", interpolate=False)
+        saved = dotenv_values(
+            state_folder(self._settings) / ".env", interpolate=False, encoding="utf-8-sig"
+        )
         return sorted(needed - {*inline, *inline.get("vars", {}), *saved})
 
     def _names_a_known_model(self) -> bool:

@@ -9,11 +9,10 @@ from typing import Any
 
 from clawline_agent_runner.openclaw.config import NOT_INSTALLED, environment
 from clawline_shared.errors import ClawlineError
+from clawline_shared.openclaw_program import run_openclaw
 from clawline_shared.public_text import Masker
 from clawline_shared.settings import Settings
 from clawline_shared.text import one_line
-
-_SECONDS = 180
 
 
 def validate(settings: Settings) -> None:
@@ -53,18 +52,7 @@ def rehearse(settings: Settings, config: dict[str, Any], patch: dict[str, Any]) 
 def _run(settings: Settings, *arguments: str, **variables: str) -> subprocess.CompletedProcess[str]:
     if not (program := shutil.which("openclaw")):
         raise ClawlineError("NO_OPENCLAW", f"{NOT_INSTALLED}.")
-    try:
-        return subprocess.run(
-            [program, *arguments],
-            env=environment(settings) | variables,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-            timeout=_SECONDS,
-        )
-    except subprocess.TimeoutExpired:
-        raise _refused(settings, f"it gave no answer in {_SECONDS} s") from None
+    return run_openclaw(program, arguments, environment(settings) | variables)
 
 
 def _refused(settings: Settings, cause: str) -> ClawlineError:
