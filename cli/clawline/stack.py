@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import os
 import signal
 from collections.abc import AsyncIterator, Callable, Coroutine
@@ -38,6 +39,8 @@ async def running(
 ) -> AsyncIterator[None]:
     """Run the services for as long as the block lasts. If one fails, the block is ended."""
     let_sandboxes_read()
+    # At its default of 700 objects, the collector takes a tenth of a busy service's time.
+    gc.set_threshold(20_000)
     services: list[asyncio.Task[None]] = []
     try:
         async with asyncio.TaskGroup() as group:

@@ -1,10 +1,13 @@
 """The bus on a real NATS server: who may do what, and what becomes of a bad message."""
 
 import asyncio
+import subprocess
+import sys
 
+import nats.errors
 import pytest
 
-from clawline_shared.bus import subjects
+from clawline_shared.bus import streams, subjects
 from clawline_shared.bus.connection import NoAnswerError, connect
 from clawline_shared.bus.held import Held, HeldJobs
 from clawline_shared.bus.subjects import User
@@ -13,6 +16,7 @@ from clawline_shared.contracts.core import Scope
 from clawline_shared.contracts.jobs import Claim, Close, Grant, Job, Settlement
 from clawline_shared.credentials import read_credential
 from clawline_shared.errors import ClawlineError
+from tests.support.stack import Stack
 
 
 async def test_a_command_needs_the_capability(stack):
@@ -75,3 +79,21 @@ def test_a_held_job_is_adopted_from_its_last_whole_note(tmp_path):
     settled = held.but(settlement=Settlement(job="j", holder="one"))
     jobs.note(settled)
     assert jobs.left_over() == [settled.but(adoptions=1)]
+
+
+async def test_an_event_is_not_stored_behind_one_that_was_lost(tmp_path):
+    with Stack(tmp_path) as stack:
+        stack.cli("init")
+        async with connect(stack.start("nats").settings, User.ORCHESTRATOR) as bus:
+            await streams.declare(bus)
+            subject = subjects.event("wf", "phase.entered")
+            await streams.publish_event(bus, 1, subject, "wf-1", "{}")
+            await streams.publish_event(bus, 2, subject, "wf-2", "{}", after="wf-1")
+            with pytest.raises(nats.errors.Error, match="wrong last msg ID"):
+                await streams.publish_event(bus, 4, subject, "wf-4", "{}", after="wf-3")
+            assert await streams.last_event_position(bus) == 2
+
+
+def test_a_short_command_leaves_aiohttp_alone_and_a_service_can_still_have_it():
+    code = "import sys, clawline.client; assert 'aiohttp' not in sys.modules; import aiohttp"
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -51,23 +51,31 @@ class Relay:
                 await asyncio.sleep(RETRY_SECONDS)
 
     async def _send_jobs(self, position: int) -> int:
-        for job in self._store.queued_after(position):
-            if (node := job.subject.rpartition(".")[2]) not in self._declared:
-                with cancellable():
-                    await streams.declare_queues(self._bus, node, subjects.NODE_KINDS)
-                self._declared.add(node)
-            # A resend under the old id would be dropped. The claim is what stops duplicates.
-            unique = f"{job.id}-{secrets.token_hex(4)}"
-            await self._bus.store(job.subject, job.body.encode(), unique=unique, job=job.id)
-            position = job.position
-        return position
+        jobs = self._store.queued_after(position)
+        for node in {job.subject.rpartition(".")[2] for job in jobs} - self._declared:
+            with cancellable():
+                await streams.declare_queues(self._bus, node, subjects.NODE_KINDS)
+            self._declared.add(node)
+        async with asyncio.TaskGroup() as group:
+            for job in jobs:
+                # A resend under the old id would be dropped. The claim is what stops duplicates.
+                unique = f"{job.id}-{secrets.token_hex(4)}"
+                body = job.body.encode()
+                group.create_task(self._bus.store(job.subject, body, unique=unique, job=job.id))
+        return jobs[-1].position if jobs else position
 
     async def _send_events(self, position: int) -> int:
-        for event in self._store.events_after(position):
-            subject = subjects.event(event.workflow, event.name)
-            event_id = f"{event.workflow}-{event.sequence}"
-            await streams.publish_event(self._bus, event.position, subject, event_id, event.body)
-            position = event.position
+        before = None
+        async with asyncio.TaskGroup() as group:
+            for event in self._store.events_after(position):
+                subject = subjects.event(event.workflow, event.name)
+                event_id, position = f"{event.workflow}-{event.sequence}", event.position
+                group.create_task(
+                    streams.publish_event(
+                        self._bus, position, subject, event_id, event.body, after=before
+                    )
+                )
+                before = event_id
         return position
 
 

@@ -9,6 +9,7 @@ from nats.js.api import (
     AckPolicy,
     ConsumerConfig,
     DeliverPolicy,
+    Header,
     RePublish,
     RetentionPolicy,
     StreamConfig,
@@ -52,8 +53,14 @@ async def declare_queues(bus: Bus, node: str, kinds: Iterable[str]) -> None:
         await bus.streams.add_consumer(subjects.WORK_STREAM, config)
 
 
-async def publish_event(bus: Bus, position: int, subject: str, event_id: str, body: str) -> None:
-    await bus.store(subject, body.encode(), unique=event_id, **{_POSITION_HEADER: str(position)})
+async def publish_event(
+    bus: Bus, position: int, subject: str, event_id: str, body: str, *, after: str | None = None
+) -> None:
+    """With `after`, it is stored only behind that event, so many can be under way with no gap."""
+    headers = {_POSITION_HEADER: str(position)}
+    if after:
+        headers[Header.EXPECTED_LAST_MSG_ID.value] = after
+    await bus.store(subject, body.encode(), unique=event_id, **headers)
 
 
 async def last_event_position(bus: Bus) -> int:
