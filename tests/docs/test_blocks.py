@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import shutil
 import signal
 import subprocess
@@ -56,7 +57,6 @@ def folder(tmp_path):
     (workspace := tmp_path / ".openclaw/workspace").mkdir(parents=True)
     (workspace / "AGENTS.md").write_text("Be brief.\n")
     (workspace.parent / "openclaw.json").write_text("{}")
-    (tmp_path / "scripts").symlink_to(ROOT / "scripts")
     return tmp_path
 
 
@@ -99,6 +99,8 @@ def test_a_block_does_what_it_shows(running, folder, lines):
             until = "clawline.ready" if words[1] == "up" else None
         elif words[1:3] == ["probe", "serve"]:
             line, until = line.replace("serve", f"serve --port {free_port()}", 1), "http://"
+        elif words[0] == "scripts/demo":
+            line = f"cd {shlex.quote(str(ROOT))} && {line}"
         elif "--follow" in words:
             until = workflow
         # A checkpoint stops its workflow, with exit code 3, until it is approved.

@@ -1,7 +1,9 @@
 """`doctor`."""
 
 import asyncio
+import contextlib
 import dataclasses
+import sys
 from typing import Annotated
 
 import typer
@@ -36,7 +38,8 @@ def doctor(
             await check_agents(settings, findings, running=running, call_models=models)
 
     settings, findings = open_home(), Findings(on_finding)
-    with working("Checking"):
+    # A pipe's reader would print each finding across the spinner.
+    with working("Checking") if sys.stdout.isatty() else contextlib.nullcontext():
         asyncio.run(check_all())
     passed = all(finding.result != "fail" for finding in findings.made)
     if as_json:
