@@ -128,6 +128,8 @@ async def _under_load(fed, probe, workflows, viewers, seconds):
         times.append(time.perf_counter() - started)
 
     async with _watched(fed, viewers) as (http, arrivals), asyncio.TaskGroup() as group:
+        # The first messages that anyone reads load the Markdown parser.
+        await (await http.get(f"/api/agents/manager-agent/sessions/{_CHAT}/messages")).read()
         sending = group.create_task(_send_events(fed, probe, seconds))
         for path in itertools.islice(_requests(workflows), seconds * _REQUESTS_A_SECOND):
             group.create_task(ask(http, path))

@@ -20,7 +20,7 @@ from tests.probe.serving import serving
 from tests.support.components import program
 
 _SEED = 4
-_WARM_RUNS = 30
+_WARM_RUNS = 15
 _WORDS = "ferry pier tide crew ramp fare cabin deck fog berth ticket route storm 渡轮 码头 🌊"
 # A child's peak memory starts at its parent's size, so a small parent stands between.
 _PEAK_MEMORY = (
@@ -103,7 +103,7 @@ def _beside_openclaw(home: Path, skills: int) -> list[Row]:
             warm = Row(f"Probe over HTTP, warm, {skills} skills", _warm_ms(home), "ms")
     # In turns, so that a busy moment slows both.
     commands = [partial(_run, home, *one) for one in ([openclaw, "skills", "list"], command())]
-    pairs = [[1000 * median_seconds(one, 1) for one in commands] for _ in range(5)]
+    pairs = [[1000 * median_seconds(one, 1) for one in commands] for _ in range(3)]
     skills_list, ours = map(median, zip(*pairs, strict=True))
     cold = Row(f"`clawline probe`, cold, {skills} skills", ours, "ms")
     return [

@@ -115,3 +115,10 @@ def test_a_port_that_is_taken_is_named(new):
         done = new.run("serve", "--port", port)
     assert done.returncode == 1
     assert done.stderr.startswith(f"clawline: The probe cannot listen on 127.0.0.1, port {port}")
+
+
+def test_a_host_that_is_no_name_and_an_option_that_would_do_nothing_are_refused(new):
+    done = new.run("serve", "--host", "a..b")
+    assert (done.returncode, "that is no host name" in done.stderr) == (1, True)
+    done = new.run("--html", new.home / "page.html", "check")
+    assert (done.returncode, "--html goes with" in done.stderr) == (2, True)

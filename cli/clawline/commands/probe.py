@@ -136,6 +136,8 @@ def probe(
 ) -> None:
     """Show what an OpenClaw agent is really told, and what is wrong with it."""
     if context.invoked_subcommand:
+        if html:
+            raise typer.BadParameter("--html goes with `clawline probe` alone.")
         return
     from clawline_probe.plain_text import probe_text
     from clawline_probe.views import history_view, probe_view

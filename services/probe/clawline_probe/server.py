@@ -193,10 +193,11 @@ async def serve_page(
     try:
         try:
             await web.TCPSite(runner, host, port).start()
-        except OSError as error:
+        except (OSError, UnicodeError) as error:
+            cause = getattr(error, "strerror", None) or "that is no host name"
             raise ClawlineError(
                 "PORT_UNAVAILABLE",
-                f"The probe cannot listen on {host}, port {port}: {error.strerror or error}. "
+                f"The probe cannot listen on {host}, port {port}: {cause}. "
                 "Stop what holds the port, or choose another.",
             ) from None
         if not is_loopback(host):
