@@ -1,5 +1,6 @@
 """Progress, Ctrl-C, pipes and completion, as a person at a shell meets them."""
 
+import contextlib
 import json
 import os
 import shlex
@@ -9,7 +10,7 @@ from pathlib import Path
 
 from tests.cli.terminal import Terminal
 from tests.support.repositories import commit_files
-from tests.support.stack import DELIVERED, SCRIPTED_AGENTS, Stack, paused
+from tests.support.stack import DELIVERED, SCRIPTED_AGENTS, Stack, eventually, paused
 
 SPINNER_AND_CLOCK = r"[⠀-⣿] {}.* 0:00:\d\d"
 
@@ -22,6 +23,13 @@ def shell(stack, script):
 
 def offered_command(terminal):
     return terminal.shows(r"Rejoin (?:it )?with `clawline (.*?)`")[1].split()
+
+
+def let_agents_go(stack):
+    """The run may be adopted, or start again in a new folder."""
+    with contextlib.suppress(FileNotFoundError):  # A run's folder goes when it ends.
+        for started in stack.layout.root.glob("worktrees/*/*/*/repo/started"):
+            started.with_name("go").touch()
 
 
 def test_a_workflow_outlives_ctrl_c_on_its_watcher_and_on_up(tmp_path, repo):
@@ -39,10 +47,8 @@ def test_a_workflow_outlives_ctrl_c_on_its_watcher_and_on_up(tmp_path, repo):
             up.shows("Unfinished workflows go on at the next `clawline up`")
             second.shows("Clawline has stopped")
             with stack.start():
-                for folder in (stack.layout.root / "worktrees").glob("*/*/*/repo"):
-                    (folder / "go").touch()
+                eventually(lambda: let_agents_go(stack) or DELIVERED in second.screen)
                 assert second.ends() == 0
-            assert DELIVERED in second.screen
             assert "bus.error" not in second.screen
 
 
