@@ -23,6 +23,7 @@ from nats.js import JetStreamContext
 from nats.js.errors import NotFoundError
 
 STREAM = "CLAWLINE_EVENTS"
+EVENTS = "clawline.events.>"
 NEEDS_A_PERSON = ("clawline.workflow.waiting", "clawline.workflow.held")
 
 
@@ -38,7 +39,9 @@ def post(url: str, event: dict[str, Any]) -> None:
 async def catch_up(streams: JetStreamContext, url: str, state: Path) -> None:
     with contextlib.suppress(NotFoundError):  # That is the end of the stream.
         while True:
-            message = await streams.get_msg(STREAM, int(state.read_text()) + 1, direct=True)
+            # The next that is there, since old events are cleared away.
+            place = int(state.read_text()) + 1
+            message = await streams.get_msg(STREAM, place, EVENTS, direct=True, next=True)
             event = json.loads(message.data or b"")
             if event["type"] in NEEDS_A_PERSON:
                 await asyncio.to_thread(post, url, event)
@@ -61,9 +64,9 @@ async def main(options: argparse.Namespace) -> None:
     async def on_event(message: Msg) -> None:
         news.set()
 
-    await client.subscribe("clawline.events.>", cb=on_event)
+    await client.subscribe(EVENTS, cb=on_event)
     if not options.state.exists():  # The first time, the past is left out.
-        query = b'{"last_by_subj": "clawline.events.>"}'
+        query = json.dumps({"last_by_subj": EVENTS}).encode()
         last = await client.request(f"$JS.API.DIRECT.GET.{STREAM}", query, timeout=5)
         save(options.state, int((last.headers or {}).get("Nats-Sequence", 0)))
     while True:

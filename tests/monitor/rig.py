@@ -10,6 +10,7 @@ from types import SimpleNamespace
 
 from benchmarks.monitor_history import publish
 from clawline.home import initialise
+from clawline_shared.bus import subjects
 from clawline_shared.bus.connection import connect
 from clawline_shared.bus.subjects import User
 from clawline_shared.contracts.core import Agent
@@ -59,6 +60,18 @@ def conversations(stack):
         for agent in Agent
         for session in every_page(stack, f"/api/agents/{agent}/sessions?limit=50", "sessions")
     ]
+
+
+def clear_events_before(stack, workflow):
+    """As retention does."""
+
+    async def main():
+        async with connect(stack.settings, User.ORCHESTRATOR) as bus:
+            submitted = subjects.event(workflow, "workflow.submitted")
+            first = await bus.streams.get_last_msg(subjects.EVENT_STREAM, submitted)
+            await bus.streams.purge_stream(subjects.EVENT_STREAM, seq=first.seq)
+
+    aside(asyncio.run, main())
 
 
 class Viewer:

@@ -11,7 +11,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.monitor_history import Author, chat, history, message
 from clawline_shared.contracts.core import Agent, Condition, Outcome, Phase
-from tests.monitor.rig import Fed, Viewer, every_page, fetch, get, health
+from tests.monitor.rig import Fed, Viewer, clear_events_before, every_page, fetch, get, health
 from tests.support.stack import eventually
 
 CHAT = "/api/agents/manager-agent/sessions/chat-long/messages"
@@ -233,6 +233,18 @@ def test_what_a_later_release_or_a_fault_wrote_is_passed_over(fed):
     )
     eventually(lambda: get(fed, "/api/workflows/wf-later")["workflow"]["reason"] == "Still read")
     eventually(lambda: health(fed)["status"] == "degraded")  # Up to date, though it runs alone.
+
+
+def test_what_retention_clears_leaves_the_board_and_the_sessions(tmp_path):
+    sessions = "/api/agents/architect-agent/sessions"
+    with Fed(tmp_path) as fed:
+        fed.feed(history(random.Random(5), 3))
+        eventually(lambda: get(fed, "/api/workflows")["counts"]["ended"] == 3)
+        eventually(lambda: len(get(fed, sessions)["sessions"]) == 3)
+        clear_events_before(fed, kept := "wf-000000000002")
+        eventually(lambda: get(fed, "/api/workflows")["counts"]["ended"] == 1, 20)
+        assert [card["id"] for card in get(fed, "/api/workflows")["workflows"]] == [kept]
+        assert [each["workflow"] for each in get(fed, sessions)["sessions"]] == [kept]
 
 
 def test_streams_that_the_first_release_stored_open_whole(tmp_path):

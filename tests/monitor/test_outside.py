@@ -17,6 +17,7 @@ import pytest
 import yaml
 from nats.js.errors import NotFoundError
 
+from tests.monitor.rig import clear_events_before
 from tests.support.components import ROOT
 from tests.support.repositories import make_repository
 from tests.support.stack import eventually
@@ -197,7 +198,9 @@ def test_the_example_posts_once_for_each_stop_and_misses_none(stack, done, repo,
             assert repeated[2].startswith(text)
             assert "127" in repeated[2]
             stack.decide(held, "cancel")
+        stack.run(repo, flow="fast")
         waiting = stack.run(repo, checkpoints=["requirements"])
+        clear_events_before(stack, waiting.workflow_id)  # The example's place is among them.
         with example():
             assert posts.get(timeout=20)[:2] == (204, waiting.workflow_id)
         hook.shutdown()

@@ -49,6 +49,10 @@ class Board:
         self.entries[card.id] = entry = Entry(card, sequence, sequence, words)
         self.place(entry)
 
+    def remove(self, entry: Entry) -> None:
+        self.lift(entry)
+        del self.entries[entry.card.id]
+
     def lift(self, entry: Entry) -> None:
         """Take it out before its card changes, and `place` it afterwards."""
         entries = self._groups[entry.card.group]

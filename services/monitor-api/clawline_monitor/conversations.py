@@ -68,6 +68,11 @@ class Conversations:
         if pulse != before and (session := self.sessions.get(pulse.session)):
             self._on_change(session)
 
+    def forget(self, workflows: set[str]) -> None:
+        self.sessions = {k: v for k, v in self.sessions.items() if v.workflow not in workflows}
+        for sessions in self.by_agent.values():
+            sessions[:] = (session for session in sessions if session.workflow not in workflows)
+
     def find(self, agent: Agent, session: str) -> Listed:
         if (found := self.sessions.get(session)) and found.agent is agent:
             return found

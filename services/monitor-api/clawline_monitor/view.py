@@ -20,7 +20,7 @@ from clawline_monitor.projection import Fact
 from clawline_monitor.workflows import Workflows
 from clawline_shared import VERSION
 from clawline_shared.bus import subjects
-from clawline_shared.bus.connection import Bus
+from clawline_shared.bus.connection import Bus, NoAnswerError
 from clawline_shared.bus.replay import CHECK_SECONDS, Replay
 from clawline_shared.contracts.conversations import Pulse, session_of_run
 from clawline_shared.contracts.core import Agent
@@ -56,6 +56,7 @@ class View:
             group.create_task(self._pings.run(self._changed.set))
             group.create_task(self.changes.beat())
             group.create_task(self._watch_runs())
+            group.create_task(self._watch_retention())
             group.create_task(self._announce())
 
     @property
@@ -144,6 +145,14 @@ class View:
             self._find_stalls()
             self._changed.set()
             await asyncio.sleep(min(CHECK_SECONDS, self._stall_seconds / 2))
+
+    async def _watch_retention(self) -> NoReturn:
+        while True:
+            await asyncio.sleep(CHECK_SECONDS)
+            with contextlib.suppress(NoAnswerError):
+                if self.whole and (cleared := await self.workflows.forget_cleared()):
+                    self.conversations.forget(cleared)
+                    self.changes.append(self.reset())
 
     def _find_stalls(self) -> None:
         now, clock, talks = datetime.now(UTC), time.monotonic(), self.conversations

@@ -6,6 +6,7 @@ start nor the memory grows with them.
 """
 
 import asyncio
+import itertools
 from collections.abc import Callable, Iterable
 from datetime import datetime
 from typing import NoReturn
@@ -66,6 +67,16 @@ class Workflows:
         detail = self._ended.pop(key, None) or (await self._load(entry)).detail
         self._keep(key, detail)
         return detail
+
+    async def forget_cleared(self) -> set[str]:
+        """Drop the ended workflows that retention has cleared from the stream, and name them."""
+        oldest = await self._replay.first(self._replay.everything, 1)
+        start = oldest.sequence if oldest else 0
+        early = itertools.takewhile(lambda entry: entry.first < start, self.board.entries.values())
+        cleared = [entry for entry in early if entry.card.group == "ended"]
+        for entry in cleared:
+            self.board.remove(entry)
+        return {entry.card.id for entry in cleared}
 
     def _apply(self, fact: Fact) -> None:
         self.last_event_at = fact.time
