@@ -121,9 +121,10 @@ class Courier:
         commits = await _among(mirror, parcel.commits, "commit")
         async with self._store() as store:
             if commits:
-                with tempfile.NamedTemporaryFile(dir=mirror.path) as file:
-                    await _bundle(mirror, Path(file.name), commits, haves, parcel.id)
-                    await store.put(f"{parcel.id}/bundle", file.file)  # type: ignore[arg-type]
+                with tempfile.TemporaryDirectory(dir=mirror.path) as folder:
+                    await _bundle(mirror, path := Path(folder, "bundle"), commits, haves, parcel.id)
+                    with path.open("rb") as file:  # noqa: ASYNC230
+                        await store.put(f"{parcel.id}/bundle", file)
                 if (ends := mirror.path / "shallow").exists():
                     shallow = ends.read_text().split()
             for blob in parcel.blobs:
@@ -218,9 +219,7 @@ async def _bundle(
     known = [f"^{commit}" for commit in await _among(mirror, haves, "commit")]
     await _update_refs(mirror, (f"update {ref} {commit}" for ref, commit in refs.items()))
     try:
-        # Git would write a new file under this name, and not into the one that is open.
-        with file.open("wb") as output:
-            output.write(await mirror.git("bundle", "create", "--quiet", "-", *refs, *known))
+        await mirror.git("bundle", "create", "--quiet", file, *refs, *known)
     finally:
         await _update_refs(mirror, (f"delete {ref}" for ref in refs))
 

@@ -44,6 +44,11 @@ def test_a_case_counts_wherever_it_stands_and_a_disabled_one_has_not_passed():
     assert read_cases([b"<html/>"]) is None
 
 
+def test_a_report_of_several_megabytes_reads_back():
+    cases = {f"测试{n}": list(INSIDE)[n % 3] for n in range(60_000)} | {"x" * 3_000_000: "failed"}
+    assert read_cases([report(cases)]) == cases
+
+
 def test_brackets_in_a_path_hide_no_removed_test():
     before = {"app/[id]/a.test.ts::shows[1]": "passed", "app/[id]/a.test.ts::guards": "passed"}
     after = {"app/[id]/a.test.ts::shows[2]": "passed", "app/[id]/a.test.ts::other": "passed"}

@@ -36,7 +36,7 @@ async def write_brief(folder: RunFolder, blobs: Blobs, turn: Turn) -> str:
     parts, room = [], INLINE_LIMIT
     for section in sections:
         text = await _content(section, mirror, blobs)
-        folder.give(section.filename, text)
+        await asyncio.to_thread(folder.give, section.filename, text)
         limit = _LOG_LIMIT if section.filename.endswith(".log") else _SECTION_LIMIT
         heading = f"## {section.title}"
         if len(text) > min(limit, max(room, _SUMMARY_LIMIT)):

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from weakref import WeakValueDictionary
 
 from clawline_agent_runner.folder import RunFolder
 from clawline_agent_runner.journal import FILE, Journal
@@ -16,7 +17,7 @@ from clawline_shared.contracts.core import Scope
 from clawline_shared.contracts.jobs import Close, Done
 from clawline_shared.contracts.upkeep import Scopes
 from clawline_shared.errors import ClawlineError
-from clawline_shared.files import remove_tree
+from clawline_shared.removal import removing
 
 
 class Closer:
@@ -26,6 +27,7 @@ class Closer:
         self._shell = shell
         self._runtime = runtime
         self._turns = turns
+        self._closing = WeakValueDictionary[Scope, asyncio.Lock]()
 
     async def close(self, lease: Lease, work: Close) -> Done:
         await self._clear_away(lease.job.scope)
@@ -42,12 +44,17 @@ class Closer:
         return len(ended)
 
     async def _clear_away(self, scope: Scope) -> None:
+        """`gc` may come to a run that is still being closed."""
+        async with self._closing.setdefault(scope, asyncio.Lock()):
+            await self._close(scope)
+
+    async def _close(self, scope: Scope) -> None:
         """Work that no turn has committed gets a ref in the mirror first."""
         await self._turns.stop(scope)
         await self._shell.close(scope)
         artifacts = self._layout.artifacts(*scope.parts)
         if not (journal := Journal.read(artifacts)):
-            return await asyncio.to_thread(remove_tree, self._layout.worktree(*scope.parts))
+            return await removing(self._layout.worktree(*scope.parts))
         folder = RunFolder.of(self._layout, journal.job)
         if journal.needs_folder:
             await self._runtime.retire(journal.turn.session)

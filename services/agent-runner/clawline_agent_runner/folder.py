@@ -19,6 +19,7 @@ from clawline_shared.git import decode, nul_separated
 from clawline_shared.layout import INPUT, REPO, STAGING, Layout
 from clawline_shared.mirror import Mirror, as_text
 from clawline_shared.path_kinds import is_built, output_patterns, without_build_folders
+from clawline_shared.removal import removing
 
 
 @dataclass(frozen=True)
@@ -118,7 +119,7 @@ class RunFolder:
         return decode(await git("write-tree"))
 
     async def remove(self) -> None:
-        await asyncio.to_thread(remove_tree, self.path)
+        await removing(self.path)
         self._index.unlink(missing_ok=True)
         self._lent.unlink(missing_ok=True)
         for parent in self.path.parents[:2]:

@@ -166,13 +166,8 @@ def _from_tox(raw: bytes, paths: set[str]) -> Iterator[str]:
 def _from_poetry(dependencies: Table) -> Iterator[str]:
     for name, given in dependencies.items():
         # Several constraints, each for another platform, are left to pip's choice.
-        spec = (
-            {"version": given}
-            if isinstance(given, str)
-            else given
-            if isinstance(given, dict)
-            else {}
-        )
+        spec = {"version": given} if isinstance(given, str) else given
+        spec = spec if isinstance(spec, dict) else {}
         if name == "python" or spec.get("optional"):
             continue
         if "path" in spec:

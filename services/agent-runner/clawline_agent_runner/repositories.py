@@ -135,7 +135,8 @@ class Repositories:
         mirror = self._mirror(work.repository)
         tip, left_out = await _together(mirror, work)
         diff = await mirror.git("diff-tree", "-p", "-M", work.base, tip)
-        return Changes(diff=Blobs(self._layout.blobs).put(diff), left_out=left_out)
+        stored = await asyncio.to_thread(Blobs(self._layout.blobs).put, diff)
+        return Changes(diff=stored, left_out=left_out)
 
     async def export(self, work: Export) -> Exported:
         """Each commit says that it is unverified, whatever becomes of the branch's name."""

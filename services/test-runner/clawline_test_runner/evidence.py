@@ -84,14 +84,20 @@ class Tester:
         self, bench: Bench, work: Test, evidence: TestEvidence, cases: Cases | None
     ) -> TestEvidence:
         """Add the tests that were removed or altered on the way to this passing run."""
-        altered, removed = [], []
+        altered = []
         for suite in filter(None, [work.base, work.acceptance]):
             altered += await self._altered(bench, suite, work.commit, cases)
-            removed += junit.missing(self._cases(suite.cases) or {}, cases or {})
-        for before in filter(None, map(self._cases, work.failed_runs)):
-            removed += [n for n in junit.missing(before, cases or {}) if before[n] == "failed"]
-        results = evidence.results and evidence.results.but(removed=bounded(sorted(set(removed))))
+        removed = await asyncio.to_thread(self._removed, work, cases or {})
+        results = evidence.results and evidence.results.but(removed=bounded(removed))
         return evidence.but(results=results, altered=bounded(sorted(set(altered))))
+
+    def _removed(self, work: Test, cases: Cases) -> list[str]:
+        removed = []
+        for suite in filter(None, [work.base, work.acceptance]):
+            removed += junit.missing(self._cases(suite.cases) or {}, cases)
+        for before in filter(None, map(self._cases, work.failed_runs)):
+            removed += [name for name in junit.missing(before, cases) if before[name] == "failed"]
+        return sorted(set(removed))
 
     async def _altered(
         self, bench: Bench, suite: Suite, commit: str, cases: Cases | None
@@ -104,15 +110,14 @@ class Tester:
             if change.mode != ABSENT or change.path.rpartition("/")[2] == "conftest.py"
         ]
         files = [label(as_text(change.path), change.old_blob) for change in changed]
-        before = self._cases(suite.cases)
-        if not changed or before is None or cases is None:
+        if not changed or cases is None or (before := self._cases(suite.cases)) is None:
             return files
         found: set[str] | None = None
         for _ in range(2):  # A flaky failure is no reason to ask a person.
             _, restored = await self._run(bench, commit, changed)
             if restored is None:
                 return files
-            failing = set(junit.altered(before, restored, cases))
+            failing = set(await asyncio.to_thread(junit.altered, before, restored, cases))
             if not (found := failing if found is None else found & failing):
                 break
         return list(found or ())
@@ -147,9 +152,10 @@ class Tester:
     ) -> tuple[Finished, Cases | None]:
         async with self._workbench.export(bench, commit, overlay) as folder:
             reports = Reports(folder, bench.project)
+            for_reports = await asyncio.to_thread(reports.prepare)
             finished = await bench.run(
                 bench.build_script + bench.in_directory(reports.command),
-                [Mount(folder / REPO, REPO_INSIDE, writable=True), reports.prepare()],
+                [Mount(folder / REPO, REPO_INSIDE, writable=True), for_reports],
                 bench.seconds,
                 variables=reports.variables,
                 services=True,

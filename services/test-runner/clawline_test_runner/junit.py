@@ -3,8 +3,9 @@
 import re
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import chain, product
+from typing import Any
 from xml.etree import ElementTree
 
 from clawline_shared.contracts.core import Blob
@@ -13,6 +14,7 @@ from clawline_shared.contracts.evidence import CaseStatus, Comparison, bounded
 Cases = dict[str, CaseStatus]
 
 _WORST_FIRST: list[CaseStatus] = ["failed", "skipped", "passed"]
+_PIECES = 32
 _NOT_RUN = ("notrun", "disabled")
 # A bracket that starts a part of a path, as in `app/[id]/page.test.ts`, opens no parameters.
 _PARAMETERS = re.compile(r"\[(?<=[^/\[]\[).*", re.S)
@@ -31,17 +33,33 @@ _LOAD_FAILURE = re.compile(
 def read_cases(reports: list[bytes]) -> Cases | None:
     """None if there is no report, or one of them is broken: part of a run proves nothing."""
     cases: Cases = {}
-    for report in reports:
-        try:
-            root = ElementTree.fromstring(report)
-        except (ElementTree.ParseError, ValueError, LookupError):
-            return None
-        if root.tag not in ("testsuites", "testsuite"):
-            return None
-        # At any depth: Node's runner puts a test that is in no suite directly under the root.
-        for element in root.iter("testcase"):
-            note(cases, *_result(element))
+    try:
+        for element in chain(*map(_elements, reports)):
+            # At any depth: Node's runner puts a test that is in no suite directly under the root.
+            if element.tag == "testcase":
+                note(cases, *_result(element))
+                element.clear()
+    except (ElementTree.ParseError, ValueError, LookupError):
+        return None
     return cases if reports else None
+
+
+def _elements(report: bytes) -> Iterator[ElementTree.Element]:
+    """Each as it ends. The parser holds up every other thread while it reads a piece.
+
+    The pieces are few, since it reads a long attribute again from its start for each one.
+    """
+    parser: Any = ElementTree.XMLPullParser()
+    step, last = max(1 << 20, len(report) // _PIECES), None
+    for start in range(0, len(report) + step, step):
+        if piece := report[start : start + step]:
+            parser.feed(piece)
+        else:
+            parser.close()
+        for _, last in parser.read_events():
+            yield last
+    if last is None or last.tag not in ("testsuites", "testsuite"):
+        raise ValueError("This is no JUnit report.")
 
 
 def note(cases: Cases, name: str, status: CaseStatus) -> None:
@@ -142,14 +160,17 @@ def look_up(names: list[str], cases: Cases) -> dict[str, CaseStatus]:
     """A name stands for every case that it ends; the worst of their results is its result."""
     if not names:
         return {}
+    # Go and Cargo report a test under its package, whichever file it is in.
+    asked = {name: _words(_GO_OR_RUST_FILE.sub("", name)) for name in names}
+    # Few cases hold any of the last words, and looking for them is cheaper than splitting each.
+    holds_one = re.compile("|".join({re.escape(words[-1]) for words in asked.values()})).search
     by_last_word: dict[str, list[tuple[list[str], str]]] = defaultdict(list)
-    for case in cases:
+    for case in filter(holds_one, cases):
         words = _words(case)
         by_last_word[words[-1]].append((words, case))
 
     def status(name: str) -> CaseStatus:
-        # Go and Cargo report a test under its package, whichever file it is in.
-        wanted, parameters = _words(_GO_OR_RUST_FILE.sub("", name)), _parameters(name)
+        wanted, parameters = asked[name], _parameters(name)
         found = [
             cases[case]
             for words, case in by_last_word.get(wanted[-1], [])

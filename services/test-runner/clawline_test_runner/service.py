@@ -11,7 +11,7 @@ from clawline_shared.contracts.evidence import TestEvidence
 from clawline_shared.contracts.jobs import AgentCommand, Done, ShellClose, ShellGrant, Test
 from clawline_shared.contracts.upkeep import Tidied
 from clawline_shared.exclusive import listen
-from clawline_shared.files import remove_tree
+from clawline_shared.removal import removing
 from clawline_shared.settings import Settings
 from clawline_shared.upkeep import PAST_ANY_RUN_DAYS, hourly, older_than
 from clawline_test_runner.evidence import Tester
@@ -72,7 +72,7 @@ async def _tidy(settings: Settings, sandbox: Sandbox) -> Tidied:
     old = [] if busy else older_than(settings.keep_days, folder.glob("dependencies/*"))
     (folder / "scratch").mkdir(parents=True, exist_ok=True)
     for cache in [cache.rename(folder / "scratch" / cache.name) for cache in old]:
-        await asyncio.to_thread(remove_tree, cache)
+        await removing(cache)
     containers = 0
     with contextlib.suppress(UnavailableError):
         containers = await sandbox.remove_stopped()

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import hashlib
 import secrets
+import shutil
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import replace
@@ -12,10 +13,10 @@ from typing import TypeVar
 
 from clawline_shared.contracts.jobs import Environment
 from clawline_shared.errors import ClawlineError
-from clawline_shared.files import remove_tree
 from clawline_shared.layout import REPO
 from clawline_shared.mirror import Difference, Mirror
 from clawline_shared.path_kinds import declares_dependencies, without_build_folders
+from clawline_shared.removal import removing
 from clawline_shared.settings import Settings
 from clawline_shared.text import last_lines
 from clawline_test_runner import node_modules, setup_access, toolchains
@@ -32,6 +33,7 @@ from clawline_test_runner.sandbox import (
 Value = TypeVar("Value")
 
 _SANDBOX_RETRIES = 4
+_REMOVALS_BEHIND = 4
 _KEYS_REMEMBERED = 256
 _SETUP_INPUTS = {"setup", "python", "toolchain", "directory", "variables", "tags", "submodules"}
 
@@ -57,13 +59,14 @@ class Workbench:
         self._sandbox = sandbox
         self._scratch = settings.layout.sandbox / "scratch"
         self._setting_up: dict[Path, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._removals: set[asyncio.Future[None]] = set()
         self._keys: dict[tuple[str, str], str] = {}
 
     async def sweep(self) -> None:
         """Clear away what a killed test-runner left behind."""
         with contextlib.suppress(ClawlineError):
             await self._sandbox.sweep()
-        await asyncio.to_thread(remove_tree, self._scratch)
+        await removing(self._scratch)
 
     async def patiently(self, attempt: Callable[[], Awaitable[Value]]) -> Value:
         """Try again whenever the sandbox has failed and comes back."""
@@ -89,7 +92,15 @@ class Workbench:
             await asyncio.to_thread(bench.link_dependencies, repo)
             yield folder
         finally:
-            await asyncio.to_thread(remove_tree, folder)
+            await self._discard(folder)
+
+    async def _discard(self, folder: Path) -> None:
+        """No verdict waits for this, unless removal falls behind or the disk needs the room."""
+        self._removals.add(removal := removing(folder))
+        removal.add_done_callback(self._removals.discard)
+        free_mb = shutil.disk_usage(self._settings.layout.root).free // 10**6
+        if free_mb < self._settings.least_free_mb or len(self._removals) > _REMOVALS_BEHIND:
+            await removal
 
     async def bench(self, repository: str, environment: Environment) -> Bench:
         project, settings = environment.project, self._settings
