@@ -7,7 +7,6 @@ from tests.support.repositories import branches
 from tests.support.rules import (
     BLOCKER,
     BREAK_ADD,
-    DELIVERED,
     MEND_ADD,
     UNDECIDED,
     criteria,
@@ -15,6 +14,7 @@ from tests.support.rules import (
     review,
     rework,
 )
+from tests.support.stack import DELIVERED
 
 FIRST_REVIEW = "! grep -qs blocker ../input/review.json"
 ASK = """echo '{"question": "Is it not there already?"}' > ../.agent-raw/question.json"""
