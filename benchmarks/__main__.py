@@ -17,6 +17,7 @@ PARTS = [
     "ingest",
     "monitor",
     "repositories",
+    "large",
     "operations",
 ]
 

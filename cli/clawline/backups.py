@@ -1,6 +1,7 @@
 """A backup: one tar of the records and all that they name. It holds no key or credential."""
 
 import contextlib
+import gzip
 import io
 import shutil
 import sqlite3
@@ -27,7 +28,9 @@ def write_backup(settings: Settings, database: Path, output: IO[bytes]) -> None:
     """Files are written before their records, so those read after the database's copy cover it."""
     root = settings.layout.root
     with (
-        tarfile.open(fileobj=output, mode="w|gz", dereference=True) as archive,
+        # tarfile's own gzip is fixed at level 9, which is slow and saves little more.
+        gzip.GzipFile("", "wb", compresslevel=3, fileobj=output) as packed,
+        tarfile.open(fileobj=packed, mode="w|", bufsize=1 << 16, dereference=True) as archive,
         tempfile.TemporaryDirectory(dir=root, prefix=".backup-") as scratch,
     ):
         archive.add(database, _DATABASE)

@@ -23,14 +23,18 @@ class Client:
     async def status(self, workflow: str) -> Status:
         return await self.ask("status", About(workflow=workflow), Status)
 
-    async def ask_each(self, name: str, workflow: str | None, reply: type[Reply]) -> list[Reply]:
+    async def ask_each(
+        self, name: str, workflow: str | None, reply: type[Reply]
+    ) -> AsyncIterator[Reply]:
         """Ask about the workflow that was named, or else about every one, the newest first."""
-        ids = [] if workflow is None else [workflow]
+        if workflow is not None:
+            yield await self.ask(name, About(workflow=workflow), reply)
+            return
         page = Page()
-        while workflow is None and (found := (await self.ask("list", page, Statuses)).workflows):
-            ids += [status.workflow_id for status in found]
-            page = Page(before=ids[-1])
-        return [await self.ask(name, About(workflow=each), reply) for each in ids]
+        while found := (await self.ask("list", page, Statuses)).workflows:
+            for status in found:
+                yield await self.ask(name, About(workflow=status.workflow_id), reply)
+            page = Page(before=found[-1].workflow_id)
 
 
 @contextlib.asynccontextmanager

@@ -84,7 +84,7 @@ class Checkout:
 async def open_checkout(path: Path) -> Checkout:
     """Find the repository that `path` is in."""
     if not path.is_dir():
-        raise ClawlineError("NO_REPOSITORY", f"{path} is not a folder. Check --repo.")
+        raise ClawlineError("NO_REPOSITORY", f"{path} is not a folder. Check the path.")
     given = Checkout(path.resolve())
     try:
         if await given.git("rev-parse", "--is-bare-repository") == "true":
@@ -94,5 +94,5 @@ async def open_checkout(path: Path) -> Checkout:
         if "not a git repository" not in error.message:
             raise
         raise ClawlineError(
-            "NO_REPOSITORY", f"{path} is not a git repository. Check --repo, or run `git init`."
+            "NO_REPOSITORY", f"{path} is not a git repository. Check the path, or run `git init`."
         ) from None

@@ -7,6 +7,7 @@ import sqlite3
 import pytest
 
 from tests.support.agent.puppet import DOUBLE
+from tests.support.stack import SCRIPTED_AGENTS, Stack
 
 
 def in_database(*statements):
@@ -92,3 +93,16 @@ def test_altered_words_of_a_person_or_to_them_are_found_though_the_work_went_on(
     (found,) = json.loads(stack.cli("audit", status.workflow_id, "--json").stdout)["quarantined"]
     named = [fault.split(" differs")[0].removeprefix("The record of ") for fault in found["faults"]]
     assert named == ["decision a1", "question a2", "the request"]
+
+
+def test_a_snapshot_of_none_one_or_every_workflow_is_one_json_object(tmp_path, repo):
+    def ids(*workflow):
+        printed = stack.cli("snapshot", *workflow).stdout
+        assert printed.isascii()
+        return [each["workflow"]["id"] for each in json.loads(printed)["workflows"]]
+
+    with Stack(tmp_path / "home", **SCRIPTED_AGENTS) as stack:
+        stack.start()
+        assert ids() == []
+        first, second = (stack.submit(repo, request="é\u202e").workflow_id for _ in range(2))
+        assert (ids(), ids(first)) == ([second, first], [first])

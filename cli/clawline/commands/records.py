@@ -1,12 +1,15 @@
 """The orchestrator's own records: `audit`, `snapshot` and `workflow-run`."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from clawline.following import with_client
 from clawline.options import AnyWorkflow, Json, ProjectRoot, complete_workflow
 from clawline.terminal import EXIT_FAILED, show, show_json, working
+
+if TYPE_CHECKING:
+    from clawline.client import Client
 
 app = typer.Typer()
 
@@ -21,8 +24,11 @@ def audit(
     """
     from clawline_shared.contracts.commands import Audited
 
+    async def check_each(client: "Client") -> list[Audited]:
+        return [each async for each in client.ask_each("audit", workflow, Audited)]
+
     with working("Checking the evidence"):
-        audited = with_client(lambda client: client.ask_each("audit", workflow, Audited))
+        audited = with_client(check_each)
     altered = [each for each in audited if each.faults]
     if as_json:
         quarantined = [each.model_dump() for each in altered]
@@ -43,8 +49,15 @@ def snapshot(
     """Print every task, run, dispatch and approval, as JSON."""
     from clawline_shared.contracts.commands import Snapshot
 
-    found = with_client(lambda client: client.ask_each("snapshot", workflow, Snapshot))
-    show_json({"workflows": [each.model_dump(mode="json") for each in found]})
+    async def print_each(client: "Client") -> None:
+        """As they come, since all of them may not fit in memory."""
+        opening, before = '{"workflows": [', None
+        async for each in client.ask_each("snapshot", workflow, Snapshot):
+            print(before or opening, each.model_dump_json(indent=2, ensure_ascii=True), end="")
+            before = ","
+        print("]}" if before else opening + "]}")
+
+    with_client(print_each)
 
 
 @app.command("workflow-run")
