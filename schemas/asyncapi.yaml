@@ -85,6 +85,18 @@ channels:
           schemaFormat: application/schema+json;version=draft-07
           schema:
             $ref: ./events/workflow.ended.schema.json
+  workflow.consulted:
+    address: clawline.events.{workflow}.workflow.consulted
+    parameters:
+      workflow:
+        description: The workflow's id.
+    messages:
+      workflow.consulted:
+        name: clawline.workflow.consulted
+        payload:
+          schemaFormat: application/schema+json;version=draft-07
+          schema:
+            $ref: ./events/workflow.consulted.schema.json
   task.opened:
     address: clawline.events.{workflow}.task.opened
     parameters:
@@ -230,6 +242,10 @@ operations:
     action: send
     channel:
       $ref: '#/channels/workflow.ended'
+  workflow.consulted:
+    action: send
+    channel:
+      $ref: '#/channels/workflow.consulted'
   task.opened:
     action: send
     channel:

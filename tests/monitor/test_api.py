@@ -10,7 +10,8 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.monitor_history import Author, chat, history, message
-from clawline_shared.contracts.core import Agent, Condition, Outcome, Phase
+from clawline_shared.contracts.core import Agent, Condition, Outcome, Phase, Usage
+from clawline_shared.contracts.events import Consulted
 from tests.monitor.rig import Fed, Viewer, clear_events_before, every_page, fetch, get, health
 from tests.support.stack import eventually
 
@@ -80,6 +81,17 @@ def test_a_restart_gives_the_view_that_following_gave(fed):
     assert view() == followed
     assert len(followed[1]) == 118 * 3 + 2 * 2
     assert get(fed, f"/api/changes?after={cursor}")["changes"][0]["reset"]
+
+
+def test_tokens_that_the_manager_uses_after_the_end_outlast_a_restart(tmp_path):
+    author, path = Author("wf-failed"), "/api/workflows/wf-failed"
+    ended = author.stands("workflow.ended", Condition.TERMINAL, outcome=Outcome.FAILED)
+    with Fed(tmp_path) as fed:
+        get(fed.feed([author.submitted("Fails"), ended]), path)
+        fed.feed([author.event("workflow.consulted", Consulted(usage=Usage(input=7)))])
+        eventually(lambda: get(fed, path)["manager_tokens"]["input"] == 7)
+        fed.stop("monitor-api")
+        assert get(fed.start("monitor-api"), path)["manager_tokens"]["input"] == 7
 
 
 def test_of_a_harness_only_weight_and_fingerprint_show(fed):

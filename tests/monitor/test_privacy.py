@@ -217,6 +217,13 @@ def test_what_is_visible_shows_whole_and_a_dispatch_is_summarised(world):
     assert list(detail["tokens_by_phase"]) == ["DEVELOPMENT", "CODE_REVIEW"]
 
 
+def test_the_managers_tokens_count_as_they_do_in_the_status(world, visit):
+    spent = aside(world.stack.report, world.held).status.usage.spent
+    page = visit(f"{world.stack.settings.monitor_url}#/workflows/{world.held.workflow_id}")
+    expect(page.locator(".total")).to_have_text(f"{spent:,}")
+    expect(page.locator(".usage li")).to_have_text(f"Manager{spent:,}")
+
+
 def test_markup_in_a_request_or_a_reply_stays_text(world, visit):
     for address, holder in {
         "": ".card h3",

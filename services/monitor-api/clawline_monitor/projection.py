@@ -110,6 +110,8 @@ class Story:
                 )
             case events.CriteriaJudged(criteria=criteria):
                 detail.criteria = criteria
+            case events.Consulted(usage=usage):
+                detail.manager_tokens += usage
             case events.Decided() as decided:
                 detail.decisions.append(
                     shapes.Decision(decided.action, decided.actor, decided.note, at)

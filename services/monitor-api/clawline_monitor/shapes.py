@@ -122,6 +122,7 @@ class Detail:
     gates: list[Gate] = field(default_factory=list)
     decisions: list[Decision] = field(default_factory=list)
     tokens_by_phase: dict[Phase, Usage] = field(default_factory=dict)
+    manager_tokens: Usage = field(default_factory=Usage)
 
 
 @dataclass(slots=True)

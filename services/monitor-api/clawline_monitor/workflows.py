@@ -93,7 +93,6 @@ class Workflows:
             self.board.add(story.card, fact.sequence)
         elif entry:
             self._put_on_board(fact)
-            entry.last = fact.sequence
         else:
             return
         self._on_change(self.board.entries[fact.workflow].card, fact)
@@ -105,8 +104,9 @@ class Workflows:
         elif entry and isinstance(fact.data, events.Standing):
             self.board.lift(entry)
             projection.stand(entry.card, fact, fact.data)
-            entry.last = fact.sequence
             self.board.place(entry)
+        if entry:
+            entry.last = fact.sequence
 
     async def _last_of(self, entry: Entry, end: int) -> int:
         """Asked type by type: for a wildcard, the server goes through every subject that it has."""

@@ -5,7 +5,7 @@ from clawline_orchestrator.records import Concern
 from clawline_orchestrator.state import State
 from clawline_shared.contracts.commands import Propose
 from clawline_shared.contracts.core import Agent, Condition, Outcome, Scope
-from clawline_shared.contracts.events import Decided
+from clawline_shared.contracts.events import Consulted, Decided
 from clawline_shared.contracts.jobs import Explained, Job, Settlement, Wake
 from clawline_shared.edges import EDGES
 from clawline_shared.errors import ClawlineError
@@ -43,6 +43,8 @@ def settle(state: State, job: Job, settlement: Settlement) -> None:
     if isinstance(settlement.result, Explained) and workflow.wake == job.id:
         workflow = workflow.but(explanation=settlement.result.text)
     state.workflow = workflow
+    if settlement.usage.total:
+        state.emit("workflow.consulted", Consulted(usage=settlement.usage))
 
 
 def propose(state: State, proposal: Propose) -> None:

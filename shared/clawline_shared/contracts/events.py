@@ -98,6 +98,12 @@ class Decided(Record):
     note: str
 
 
+class Consulted(Record):
+    """The Manager was asked about a stop. It may come after the workflow's end."""
+
+    usage: Usage
+
+
 EVENT_TYPES: dict[str, type[Record]] = {
     "workflow.submitted": Submitted,
     "phase.entered": Standing,
@@ -105,6 +111,7 @@ EVENT_TYPES: dict[str, type[Record]] = {
     "workflow.held": Standing,
     "workflow.resumed": Standing,
     "workflow.ended": Standing,
+    "workflow.consulted": Consulted,
     "task.opened": TaskOpened,
     "task.finished": TaskFinished,
     "run.started": RunStarted,

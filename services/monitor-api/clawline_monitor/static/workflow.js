@@ -167,7 +167,8 @@ function decision({ action, actor, note, at }) {
   return h("li", h("div.line", h("b", action === "propose" ? named(actor) : actor), h("span", named(action)), h("span.grow"), moment(at)), note && h("p.verbatim", note));
 }
 
-function tokens({ tokens_by_phase: byPhase, budget }) {
+function tokens({ tokens_by_phase: phases, manager_tokens: manager, budget }) {
+  const byPhase = spent(manager) ? { ...phases, "manager-agent": manager } : phases;
   const usages = Object.values(byPhase);
   const total = sum(usages.map(spent));
   if (!total) return h("p.muted", say("no_tokens"));
