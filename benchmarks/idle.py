@@ -1,9 +1,9 @@
-"""What `clawline up` takes while nothing runs."""
+"""What `clawline up` takes while nothing runs. OpenClaw's Gateway is not started, or counted."""
 
 import contextlib
 import time
-import urllib.error
-import urllib.request
+from urllib.error import HTTPError
+from urllib.request import urlopen
 
 import psutil
 
@@ -11,31 +11,45 @@ from benchmarks.rows import Row, under
 from benchmarks.stored import store_workflows
 from benchmarks.timing import scratch
 from tests.support.repositories import make_repository
-from tests.support.stack import SCRIPTED_AGENTS, Stack
+from tests.support.stack import Stack
+
+
+def use_everything(stack, repo):
+    """What is loaded at its first use counts too: a workflow's code, the monitor's, and MCP."""
+    assert stack.run(repo, flow="fast").phase == "DEVELOPMENT", "it holds for want of a model"
+    urlopen(f"{stack.settings.monitor_url}metrics").close()
+    with contextlib.suppress(HTTPError):
+        urlopen(f"http://127.0.0.1:{stack.settings.shell_port}/").close()
+
+
+def idle(stack, repo, seconds):
+    """Start it, and give its share of a core and its megabytes once it has come to rest."""
+    top = psutil.Process(stack.start().processes["up"].pid)
+    processes = [top, *top.children()]
+
+    def busy(interval):
+        before = sum(sum(each.cpu_times()[:2]) for each in processes)
+        time.sleep(interval)
+        return 100 * (sum(sum(each.cpu_times()[:2]) for each in processes) - before) / interval
+
+    use_everything(stack, repo)
+    while busy(0.5) > 10:
+        pass  # Events are still being published, or read.
+    figures = busy(seconds), sum(each.memory_info().rss for each in processes) / 1e6
+    stack.stop("up")
+    return figures
 
 
 def measure(peers: bool) -> list[Row]:
-    count, seconds = (1000, 30) if peers else (20, 2)
-    with scratch() as root, Stack(root / "home", **SCRIPTED_AGENTS) as stack:
-        settings = stack.settings
-        store_workflows(settings.home, count)
-        top = psutil.Process(stack.start().processes["up"].pid)
-        processes = [top, *top.children()]
-
-        def busy(interval):
-            before = sum(sum(each.cpu_times()[:2]) for each in processes)
-            time.sleep(interval)
-            return 100 * (sum(sum(each.cpu_times()[:2]) for each in processes) - before) / interval
-
-        while busy(0.5) > 10:
-            pass  # The events are still being published.
-        # What is loaded at its first use counts too: a workflow's code, the monitor's, and MCP.
-        stack.run(make_repository(root / "calculator"), flow="fast")
-        urllib.request.urlopen(f"http://127.0.0.1:{settings.monitor_port}/metrics").close()
-        with contextlib.suppress(urllib.error.HTTPError):
-            urllib.request.urlopen(f"http://127.0.0.1:{settings.shell_port}/").close()
-        busy(0.5)
-        percent = busy(seconds)
-        megabytes = sum(each.memory_info().rss for each in processes) / 1e6
+    count = 1000 if peers else 20
     name = f"`clawline up`, idle, with NATS and {count:,} workflows"
-    return [under(f"{name}: memory", megabytes, "MB", 210), under(f"{name}: CPU", percent, "%", 1)]
+    with scratch() as root, Stack(root / "home", CLAWLINE_SANDBOX="bwrap") as stack:
+        store_workflows(stack.home, count)
+        repo, rows = make_repository(root / "calculator"), []
+        percent, megabytes = idle(stack, repo, 3)
+        if peers:
+            rows.append(Row("The same, just after publishing all their events", megabytes, "MB"))
+            # NATS keeps what the monitor has read at the start until Go collects, in two minutes.
+            percent, megabytes = idle(stack, repo, 200)
+    cpu = under(f"{name}: CPU", percent, "%", 1)
+    return [cpu, under(f"{name}: memory", megabytes, "MB", 210), *rows]

@@ -158,8 +158,10 @@ class Evidence:
         """A brief is whole on the node that ran it. The stream has only a line in its place."""
         folder, entries, turn = self.layout.artifacts(workflow, run["task"], run["id"]), [], 0
         replay = Replay(self.client.bus, subjects.CONVERSATION_STREAM)
-        subject = subjects.conversation(agent, session_of_run(workflow, run["id"]), "message")
-        first, last = await replay.first(subject, 1), await replay.last(subject)
+        session = session_of_run(workflow, run["id"])
+        subject = subjects.conversation(agent, session, "message")
+        first = await replay.last(subjects.conversation(agent, session, "opened"))
+        last = await replay.last(subject)
         for stored in (
             await replay.between(subject, first.sequence, last.sequence) if first and last else ()
         ):

@@ -45,26 +45,31 @@ async def _print(workflow: str | None, *, past: bool, future: bool, as_json: boo
     from clawline_shared.bus import subjects
     from clawline_shared.bus.connection import connect
     from clawline_shared.bus.replay import Replay
+    from clawline_shared.bus.streams import start_of
     from clawline_shared.contracts.events import Event
     from clawline_shared.settings import load_settings
 
-    settings = load_settings()
+    settings, start, count = load_settings(), 1, None
     if workflow is not None:
         async with open_client(settings) as client:
-            workflow = (await client.status(workflow)).workflow_id
+            status = await client.status(workflow)
+            workflow, count = status.workflow_id, status.events
+            start = await start_of(client.bus, workflow)
     async with connect(settings, subjects.User.READER) as bus:
         replay, wanted = Replay(bus, subjects.EVENT_STREAM), subjects.event(workflow or "*", ">")
-        async with contextlib.aclosing(_read(replay, wanted, past, future)) as messages:
+        async with contextlib.aclosing(_read(replay, wanted, start, past, future)) as messages:
             async for stored in messages:
                 event = Event.model_validate_json(stored.data)
                 if workflow in (None, event.subject):
                     show(json.dumps(json.loads(stored.data)) if as_json else _line(event))
+                    if event.workflowseq == count and not future:
+                        break  # To look for more, NATS would load the rest of the stream.
 
 
 async def _read(
-    replay: "Replay", wanted: str, past: bool, future: bool
+    replay: "Replay", wanted: str, start: int, past: bool, future: bool
 ) -> AsyncGenerator["Stored", None]:
-    end, start = await replay.last(replay.everything), 1
+    end = await replay.last(replay.everything)
     while past and end and (stored := await replay.first(wanted, start)):
         if stored.sequence > end.sequence:
             break

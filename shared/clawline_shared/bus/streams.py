@@ -16,7 +16,8 @@ from nats.js.api import (
 )
 
 from clawline_shared.bus import subjects
-from clawline_shared.bus.connection import RETRY_SECONDS, Bus, cancellable
+from clawline_shared.bus.connection import RETRY_SECONDS, Bus, NoAnswerError, cancellable
+from clawline_shared.bus.replay import Replay
 from clawline_shared.contracts.events import Event
 
 ACK_WAIT_SECONDS = 3
@@ -72,18 +73,27 @@ async def last_event_position(bus: Bus) -> int:
     return int((message.headers or {})[_POSITION_HEADER])
 
 
+async def start_of(bus: Bus, workflow: str) -> int:
+    """None of its events comes before this. A search from 1 would load all of the stream."""
+    replay = Replay(bus, subjects.EVENT_STREAM)
+    end = await replay.last(replay.everything)
+    first = await replay.last(subjects.event(workflow, "workflow.submitted")) or end
+    return first.sequence if first else 1
+
+
 async def follow_events(bus: Bus, workflow: str) -> AsyncGenerator[Event, None]:
     """Yield a workflow's events from its first, each once, across restarts of NATS."""
-    config = ConsumerConfig(
-        filter_subject=subjects.event(workflow, ">"),
-        deliver_policy=DeliverPolicy.ALL,
-        ack_policy=AckPolicy.NONE,
-        inactive_threshold=30,
-        mem_storage=True,
-    )
     seen = 0
     while True:
-        with contextlib.suppress(nats.errors.Error, TimeoutError):
+        with contextlib.suppress(nats.errors.Error, TimeoutError, NoAnswerError):
+            config = ConsumerConfig(
+                filter_subject=subjects.event(workflow, ">"),
+                deliver_policy=DeliverPolicy.BY_START_SEQUENCE,
+                opt_start_seq=await start_of(bus, workflow),
+                ack_policy=AckPolicy.NONE,
+                inactive_threshold=30,
+                mem_storage=True,
+            )
             consumer = await bus.streams.add_consumer(subjects.EVENT_STREAM, config)
             feed = await bus.streams.pull_subscribe_bind(consumer.name, subjects.EVENT_STREAM)
             try:

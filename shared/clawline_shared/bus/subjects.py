@@ -197,6 +197,7 @@ def permissions(user: User, node: str, *, at_home: bool = True) -> Permissions:
                 command("*"),
                 "$SRV.>",
                 direct_get(CONVERSATION_STREAM),
+                direct_get(EVENT_STREAM),
                 alive("*", "*"),
                 f"$JS.API.STREAM.INFO.{DEAD_STREAM}",
                 f"$JS.API.CONSUMER.*.{EVENT_STREAM}",
