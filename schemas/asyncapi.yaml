@@ -1,7 +1,7 @@
 asyncapi: 3.0.0
 info:
   title: Clawline events
-  version: 0.1.0
+  version: 0.2.0
   description: Structured CloudEvents. They are kept in the JetStream stream CLAWLINE_EVENTS, which the
     user `reader` replays by direct gets. A later release may add types and fields, so pass over those
     that you do not know.

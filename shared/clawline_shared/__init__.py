@@ -1,3 +1,3 @@
 """Contracts, bus, settings, logging, errors and redaction: what every service shares."""
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"

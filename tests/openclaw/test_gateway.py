@@ -138,7 +138,7 @@ def test_doctor_gives_each_agent_a_real_turn(stack, model):
     done = stack.cli("doctor", "--models", "--json")
     checks = json.loads(done.stdout)["checks"]
     failed = {each["check"]: each["detail"] for each in checks if each["result"] != "ok"}
-    assert (done.returncode, len(checks), len(failed)) == (1, 18, 3), failed
+    assert (done.returncode, len(checks), len(failed)) == (1, 19, 3), failed
     assert "a model that can call tools" in failed["architect-agent"]
     assert "staged the wrong text" in failed["test-agent"]
     assert "refused the key" in failed["release-agent"]

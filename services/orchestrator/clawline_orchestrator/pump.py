@@ -13,9 +13,6 @@ Value = TypeVar("Value")
 
 # Turns hold up the event loop, a few milliseconds each.
 _MOST_TURNS = 16
-# With this many workflows going, others are worth a short wait, as with PostgreSQL's commit_delay.
-_CROWD = 8
-_LINGER_SECONDS = 0.01
 
 
 class Pump:
@@ -44,7 +41,7 @@ class Pump:
                 continue
             self._commit_waiting()
             await self._take_turns()
-            await asyncio.sleep(_LINGER_SECONDS * (self._engine.store.going >= _CROWD))
+            await asyncio.sleep(0)
 
     def _commit_waiting(self) -> None:
         waiting, self._waiting = self._waiting, []

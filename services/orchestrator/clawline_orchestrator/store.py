@@ -73,11 +73,6 @@ class Store:
         # Each active workflow as it was last saved, since parsing it again is most of a change.
         self._saved: dict[str, State] = {}
 
-    @property
-    def going(self) -> int:
-        """How many workflows this process has been working on, and have not stopped."""
-        return len(self._saved)
-
     @contextlib.contextmanager
     def writing(self) -> Iterator[None]:
         """All or nothing. Inside another, it can fail alone, and is on disk with the outermost."""

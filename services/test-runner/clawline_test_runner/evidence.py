@@ -235,6 +235,6 @@ def _check_baseline_ran(finished: Finished, project: Project) -> None:
 def _cannot_run(key: str, command: str, words: str) -> ClawlineError:
     return ClawlineError(
         "BASELINE_CANNOT_RUN",
-        f"`{command}` cannot run in the sandbox: {words} Check `{key}`, `setup` and `image` "
-        "in clawline.toml or the repository's settings.",
+        f"`{command}` cannot run in the sandbox: {words.rstrip('.')}. Check `{key}`, `setup` and "
+        "`image` in clawline.toml or the repository's settings.",
     )
