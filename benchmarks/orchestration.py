@@ -26,9 +26,14 @@ from tests.support.stack import Stack
 async def clawline(work):
     """Gives a function that runs so many workflows at once, until their last event is out."""
     settings, delivered = work.settings, asyncio.Queue()
+    open_runs, all_closed = 0, asyncio.Event()
 
     async def handle(lease, _):
-        if lease.job.work.kind == "deliver":
+        nonlocal open_runs
+        kind = lease.job.work.kind
+        open_runs += (kind == "turn") - (kind == "close")
+        all_closed.clear() if open_runs else all_closed.set()
+        if kind == "deliver":
             delivered.put_nowait(lease.job.scope.workflow)
         return work.do(lease.job)
 
@@ -36,6 +41,7 @@ async def clawline(work):
         commands = (new_command(Submit, request=work.text(), repo="/r") for _ in range(count))
         await asyncio.gather(*(client.ask("submit", each, Status) for each in commands))
         *_, last = [await delivered.get() for _ in range(count)]
+        await all_closed.wait()
         async with contextlib.aclosing(follow_events(client.bus, last)) as events:
             while (await anext(events)).name != "workflow.ended":
                 pass
@@ -108,7 +114,7 @@ def beside_peers():
     ours, theirs = (time_of(each, alone=5, words=10 * USUAL_WORDS) for each in (clawline, engine))
     lags.append(beside(hand_off(ours[0], ", ten times the text"), name, theirs[0], 4))
     full = time_of(clawline, at_once=100, stored=10_000)[1]
-    full = Row("Phase transitions, with 10,000 workflows stored", full, "a second")
+    full = Row("Phase transitions, with 10,000 workflows in control.db", full, "a second")
     many = transitions(time_of(clawline, at_once=1000)[1], 1000)
     return [*lags, *rates, faster(full, "an empty store", rate, 0.8), many]
 

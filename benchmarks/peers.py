@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import itertools
+import sqlite3
 import subprocess
 from datetime import timedelta
 
@@ -116,6 +117,8 @@ async def dbos(work):
             handle.get_result()
 
     jobs, database = jobs_of_a_workflow(work.words), work.settings.home / "dbos.db"
+    with contextlib.closing(sqlite3.connect(database)) as connection:
+        connection.execute("PRAGMA journal_mode = WAL")  # As for the others. It stays set.
     DBOS(
         config={
             "name": "jobs",

@@ -18,7 +18,7 @@ def assert_refused(done, *words):
 
 def test_a_bad_request_or_repository_starts_nothing(stack, repo, tmp_path):
     (empty := tmp_path / "empty").mkdir()
-    assert_refused(stack.cli("run", "x", "--repo", tmp_path / "none"), "not a folder", "--repo")
+    assert_refused(stack.cli("run", "x", "--repo", tmp_path / "none"), "not a folder", "the path")
     assert_refused(stack.cli("run", "x", "--repo", empty), "not a git repository", "git init")
     git(empty, "init", "--quiet")
     assert_refused(stack.cli("run", "x", "--repo", empty), "has no commit")

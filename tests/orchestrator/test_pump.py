@@ -48,11 +48,11 @@ async def test_a_change_that_fails_halfway_leaves_nothing_and_stops_no_other(wor
     def halfway():
         with world.engine.store.writing():
             world.submit("half")
-            raise ValueError("No.")
+            next(iter([]))
 
     changes = [lambda: world.submit("a"), halfway, lambda: world.submit("b")]
     _, failure, _ = await asyncio.gather(*map(pump.change, changes), return_exceptions=True)
-    assert isinstance(failure, ValueError)
+    assert isinstance(failure, RuntimeError)
     assert stored(world) == ["a", "b"]
 
 
@@ -70,6 +70,16 @@ async def test_when_the_database_is_full_every_change_is_refused_and_can_come_ag
     world.database.execute("PRAGMA max_page_count = 100000")
     assert await pump.change(changes[0]) == job
     assert world.state(job.scope.workflow).tasks["t1"].status == "DONE"
+
+
+async def test_no_change_is_confirmed_once_a_failed_read_has_ended_the_transaction(world, pump):
+    def failed_read():
+        world.database.rollback()
+        raise sqlite3.OperationalError("disk I/O error")
+
+    changes = [world.submit, failed_read]
+    refusals = await asyncio.gather(*map(pump.change, changes), return_exceptions=True)
+    assert ([type(each) for each in refusals], stored(world)) == ([CannotStoreError] * 2, [])
 
 
 def test_a_turn_that_crashes_holds_its_own_workflow_alone(world, monkeypatch):

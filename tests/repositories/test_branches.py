@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import pty
+import re
 import shlex
 import subprocess
 import sys
@@ -121,13 +122,15 @@ def test_lines_keep_their_endings(stack, repo):
 
 
 def test_a_change_past_the_limit_is_refused_before_the_mirror_takes_it(stack, repo):
-    huge = {"duty": "development", "attempt": 1, "run": "truncate -s 257M dump.sql"}
+    huge = {"duty": "development", "attempt": 1, "run": "truncate -s 257M dump.sql; echo >a"}
     status = stack.run(repo, huge, flow="fast")
     assert changed_files(status) == ["calc.py"]
     assert "The largest is dump.sql" in stack.briefs(status, "developer")[1]
     mirror = stack.layout.mirror(stack.records(status).workflow["repository"])
     sizes = git(mirror, "cat-file", "--batch-all-objects", "--batch-check=%(objectsize)")
     assert max(map(int, sizes.split())) < 10_000
+    (kept,) = eventually(lambda: re.findall(r"refs/\S+-unfinished", git(mirror, "for-each-ref")))
+    assert git(mirror, "diff", "--name-only", f"{kept}^", kept).split() == ["a"]
 
 
 def test_corrections_are_folded_into_their_tasks_before_they_are_tested_and_reviewed(stack, repo):

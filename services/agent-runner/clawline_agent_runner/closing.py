@@ -61,7 +61,7 @@ class Closer:
         if journal.has_loose_work:
             folder.unlock()
             with contextlib.suppress(ClawlineError):  # What git cannot take, no ref can keep.
-                await folder.commit(journal.turn, f"{ref_of(journal.job)}-unfinished")
+                await folder.commit(journal.turn, f"{ref_of(journal.job)}-unfinished", salvage=True)
             journal.but(stage="committed").write(artifacts)
         await folder.remove()
         return (artifacts / FILE).unlink(missing_ok=True)

@@ -1,6 +1,7 @@
 """The contents of a change's files. However many they are, a few processes move them all."""
 
 import io
+import itertools
 from collections.abc import Iterable
 
 from clawline_shared.errors import ClawlineError
@@ -11,6 +12,13 @@ MAX_CHANGE_BYTES = 256 * 1024 * 1024
 
 # By blob id. None stands for no file, which is empty.
 Contents = dict[str | None, bytes]
+
+
+def past_the_limit(sizes: dict[str, int]) -> list[str]:
+    """The files that find no room, when the smallest are taken first."""
+    paths = sorted(sizes, key=sizes.__getitem__)
+    totals = itertools.accumulate(sizes[path] for path in paths)
+    return [path for path, total in zip(paths, totals, strict=True) if total > MAX_CHANGE_BYTES]
 
 
 def check_size(sizes: dict[str, int]) -> None:

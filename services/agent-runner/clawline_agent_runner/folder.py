@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from clawline_agent_runner.accidents import without_accidents
-from clawline_agent_runner.contents import check_size
+from clawline_agent_runner.contents import check_size, past_the_limit
 from clawline_agent_runner.history import Header, commit_tree
 from clawline_shared.contracts.evidence import Project
 from clawline_shared.contracts.jobs import Job, Turn
@@ -81,9 +81,12 @@ class RunFolder:
     def give(self, name: str, text: str) -> None:
         (self.path / INPUT / name).write_bytes(text.encode(errors="replace"))
 
-    async def commit(self, turn: Turn, ref: str) -> str | None:
-        """One commit of all that differs from the task's start. None if nothing does."""
-        parent, tree = turn.assignment.commit, await self._tree()
+    async def commit(self, turn: Turn, ref: str, *, salvage: bool = False) -> str | None:
+        """One commit of all that differs from the task's start. None if nothing does.
+
+        A change that is too large is refused, or with `salvage` loses only its largest files.
+        """
+        parent, tree = turn.assignment.commit, await self._tree(salvage)
         tree = await without_accidents(self.mirror, parent, tree)
         earlier = [f"{commit}^{{tree}}" for commit in (parent, turn.progress or parent)]
         parent_tree, progress_tree = decode(await self.mirror.git("rev-parse", *earlier)).split()
@@ -97,7 +100,7 @@ class RunFolder:
         await self.mirror.git("update-ref", ref, commit)
         return commit
 
-    async def _tree(self) -> str:
+    async def _tree(self, salvage: bool) -> str:
         repo, lent = self.path / REPO, self._lent_files()
         git = functools.partial(self.mirror.on_folder, repo, self._index)
         await asyncio.to_thread(_remove_inner_repositories, repo)
@@ -110,8 +113,12 @@ class RunFolder:
             excluding = functools.partial(git, "-c", f"core.excludesFile={excludes.name}")
             # Sizes first: what git has once taken stays in the mirror.
             changed = await excluding("ls-files", "-z", "-om", "--exclude-standard")
-            check_size(await asyncio.to_thread(_sizes, repo, set(nul_separated(changed)) - lent))
-            await excluding("add", "--all")
+            sizes = await asyncio.to_thread(_sizes, repo, set(nul_separated(changed)) - lent)
+            if not salvage:
+                check_size(sizes)
+            left_out = "".join(f":(exclude,literal){path}\0" for path in past_the_limit(sizes))
+            listed = ("--pathspec-from-file=-", "--pathspec-file-nul")
+            await excluding("add", "--all", *listed, stdin=os.fsencode(left_out))
         if lent:
             await git(
                 "update-index", "--force-remove", "-z", "--stdin", stdin=self._lent.read_bytes()

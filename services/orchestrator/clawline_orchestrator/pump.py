@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import sqlite3
 from collections.abc import Callable
 from typing import Any, NoReturn, TypeVar
 
@@ -65,7 +66,9 @@ class Pump:
 def _attempt(make: Callable[[], Any]) -> Any:
     try:
         return make()
-    except CannotStoreError:
-        raise
+    except (CannotStoreError, sqlite3.OperationalError):
+        raise  # SQLite may have rolled back the other changes too.
+    except StopIteration as error:
+        return RuntimeError(error)  # No future takes this one.
     except Exception as error:
         return error

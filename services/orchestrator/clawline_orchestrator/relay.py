@@ -65,9 +65,10 @@ class Relay:
         return jobs[-1].position if jobs else position
 
     async def _send_events(self, position: int) -> int:
-        before = None
+        # In a cluster each replica checks `after` for itself, and a restarted one may differ.
+        at_once, before = 1 if self._bus.settings.nats_routes else 200, None
         async with asyncio.TaskGroup() as group:
-            for event in self._store.events_after(position):
+            for event in self._store.events_after(position, at_once):
                 subject = subjects.event(event.workflow, event.name)
                 event_id, position = f"{event.workflow}-{event.sequence}", event.position
                 group.create_task(

@@ -199,10 +199,10 @@ class Store:
     def remember_command(self, command: str, workflow: str) -> None:
         self._execute("INSERT INTO command VALUES (?, ?)", (command, workflow))
 
-    def events_after(self, position: int) -> list[LoggedEvent]:
+    def events_after(self, position: int, limit: int) -> list[LoggedEvent]:
         query = """SELECT * FROM event WHERE position > ?
-            AND workflow NOT IN (SELECT workflow FROM pruned) ORDER BY position LIMIT 200"""
-        return list(map(LoggedEvent._make, self._execute(query, [position])))
+            AND workflow NOT IN (SELECT workflow FROM pruned) ORDER BY position LIMIT ?"""
+        return list(map(LoggedEvent._make, self._execute(query, (position, limit))))
 
     def events_of(self, workflow: str) -> list[LoggedEvent]:
         query = "SELECT * FROM event WHERE workflow = ? ORDER BY sequence"
