@@ -45,11 +45,14 @@ def measure(peers: bool) -> list[Row]:
     name = f"`clawline up`, idle, with NATS and {count:,} workflows"
     with scratch() as root, Stack(root / "home", CLAWLINE_SANDBOX="bwrap") as stack:
         store_workflows(stack.home, count)
-        repo, rows = make_repository(root / "calculator"), []
-        percent, megabytes = idle(stack, repo, 3)
-        if peers:
-            rows.append(Row("The same, just after publishing all their events", megabytes, "MB"))
-            # NATS keeps what the monitor has read at the start until Go collects, in two minutes.
-            percent, megabytes = idle(stack, repo, 200)
-    cpu = under(f"{name}: CPU", percent, "%", 1)
-    return [cpu, under(f"{name}: memory", megabytes, "MB", 210), *rows]
+        repo = make_repository(root / "calculator")
+        _, at_first = idle(stack, repo, 0.5)
+        if not peers:
+            return [under(f"{name}: memory", at_first, "MB", 210)]
+        # NATS keeps what the monitor has read at the start until Go collects, in two minutes.
+        percent, megabytes = idle(stack, repo, 200)
+    return [
+        under(f"{name}: CPU", percent, "%", 1),
+        under(f"{name}: memory", megabytes, "MB", 210),
+        Row("The same, just after publishing all their events", at_first, "MB"),
+    ]

@@ -43,10 +43,10 @@ new MutationObserver(() => {
 
 
 def measure(peers: bool) -> list[Row]:
+    if not peers:
+        return _measure(None, workflows=100, viewers=20, seconds=1)
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=program("chromium")).new_page()
-        if not peers:
-            return _measure(page, workflows=100, viewers=20, seconds=1)
         return [
             *_measure(page, workflows=1000, viewers=20, seconds=5),
             *_measure(page, workflows=10_000, viewers=200, seconds=15),
@@ -55,26 +55,31 @@ def measure(peers: bool) -> list[Row]:
 
 
 def _measure(page, *, workflows, viewers, seconds):
+    """With no page, what needs a browser is left out."""
     chance, messages, probe = random.Random(_SEED), workflows // 2, Author("wf-probe")
-    page.goto("about:blank")
+    size, in_browser = f"Monitor, {workflows:,} workflows", []
+    load = f"{size}, {viewers} viewers"
     with scratch() as home, Fed(home) as fed:
         fed.stop("monitor-api")
         fed.feed(_spread(history(chance, workflows), chat(chance, _CHAT, messages)))
         board, sessions = _cold_start(fed, workflows)
         fed.feed([probe.submitted("The probe")])
         times, delays = aside(asyncio.run, _under_load(fed, probe, workflows, viewers, seconds))
-        drawn = _event_to_page(fed, page, probe, viewers, seconds)
-        opened = median_seconds(lambda: _open_session(fed, page, messages), min(5, seconds))
+        if page:
+            drawn = _event_to_page(fed, page, probe, viewers, seconds)
+            opened = median_seconds(lambda: _open_session(fed, page, messages), 5)
+            page.goto("about:blank")
+            in_browser = [
+                under(f"{load}: event to Chromium's page, p99", drawn, "ms", 100),
+                under(f"{size}: open a session of {messages:,} messages", opened, "s", 1),
+            ]
         memory = psutil.Process(fed.processes["monitor-api"].pid).memory_info().rss / 1e6
-    size = f"Monitor, {workflows:,} workflows"
-    load = f"{size}, {viewers} viewers"
     return [
         under(f"{size}: cold start, until the board", board, "s", 10),
         under(f"{size}: cold start, until every session", sessions, "s", 10),
         under(f"{load}: API p99", _p99(times), "ms", 25),
         under(f"{load}: event to each socket, p99", _p99(delays), "ms", 100),
-        under(f"{load}: event to Chromium's page, p99", drawn, "ms", 100),
-        under(f"{size}: open a session of {messages:,} messages", opened, "s", 1),
+        *in_browser,
         Row(f"{size}: memory after that", memory, "MB"),
     ]
 

@@ -59,8 +59,8 @@ def growth(root, count):
     """This process runs the orchestrator, ingest and the shared worker code."""
 
     async def sizes_after_batches():
-        work, sizes = Work(Stack(root).settings), []
-        async with clawline(work) as run:
+        work, sizes = Work(Stack(root)), []
+        async with clawline(work, apart=False) as run:
             for _ in range(count // 50):
                 await run(50)
                 work.hand_offs.clear()
@@ -69,11 +69,8 @@ def growth(root, count):
         return sizes
 
     sizes = asyncio.run(sizes_after_batches())
-    early = sizes[len(sizes) // 10]
-    return [
-        Row(f"Memory after {count // 10:,} workflows", early, "MB"),
-        under(f"Its growth by {count:,} workflows", 100 * (sizes[-1] / early - 1), "%", 10),
-    ]
+    name = f"Memory's growth from {count // 10:,} to {count:,} workflows"
+    return [under(name, sizes[-1] - sizes[len(sizes) // 10], "MB", 10)]
 
 
 def restarts(root):

@@ -23,8 +23,12 @@ from tests.support.stack import Stack
 
 
 @contextlib.asynccontextmanager
-async def clawline(work):
-    """Gives a function that runs so many workflows at once, until their last event is out."""
+async def clawline(work, *, apart=True):
+    """Gives a function that runs so many workflows at once, until their last event is out.
+
+    With `apart` the orchestrator has a process of its own, as in Compose and as Temporal's server
+    has. Without, it shares the workers', as in `clawline up`.
+    """
     settings, delivered = work.settings, asyncio.Queue()
     open_runs, all_closed = 0, asyncio.Event()
 
@@ -47,8 +51,11 @@ async def clawline(work):
                 pass
 
     initialise(settings)
+    servers = ["nats", "orchestrator"]
+    for name in servers * apart:
+        work.stack.start(name)
     async with (
-        wiring.running(settings, ["nats", "orchestrator", "ingest"]),
+        wiring.running(settings, ["ingest"] if apart else [*servers, "ingest"]),
         connect(settings, User.AGENT_RUNNER) as runner,
         connect(settings, User.TEST_RUNNER) as tester,
         open_client(settings) as client,
@@ -79,10 +86,10 @@ def time_of(engine, *, alone=0, at_once=0, words=USUAL_WORDS, stored=0):
                 await run(at_once)
             return hand_off, at_once * TRANSITIONS / (time.perf_counter() - started)
 
-    with scratch() as home:
+    with scratch() as home, Stack(home) as stack:
         if stored:
             store_workflows(home, stored, published=True)
-        return asyncio.run(main(Work(Stack(home).settings, words)))
+        return asyncio.run(main(Work(stack, words)))
 
 
 def hand_off(value, size=""):
@@ -116,6 +123,9 @@ def beside_peers():
     full = time_of(clawline, at_once=100, stored=10_000)[1]
     full = Row("Phase transitions, with 10,000 workflows in control.db", full, "a second")
     many = transitions(time_of(clawline, at_once=1000)[1], 1000)
+    lag, shared = time_of(functools.partial(clawline, apart=False), alone=20, at_once=100)
+    lags.append(hand_off(lag, ", in one process, as in `up`"))
+    rates.append(Row("Phase transitions, in one process, as in `up`", shared, "a second"))
     return [*lags, *rates, faster(full, "an empty store", rate, 0.8), many]
 
 

@@ -79,7 +79,9 @@ def folder_rows(stack, records, repo, root, times):
 
 
 def measure(peers: bool) -> list[Row]:
-    count = 50_000 if peers else 2_000
+    if not peers:
+        return []  # Its set-up needs a package index.
+    count = 50_000
     with scratch() as root:
         wheels = root / "wheels"
         download = [sys.executable, "-m", "pip", "download", "-q", "-d", wheels, "pytest"]
@@ -97,4 +99,4 @@ def measure(peers: bool) -> list[Row]:
                 rows.append(Row(name, report.phases[0].seconds, "s"))
             records = stack.records(status)
         rows.append(under("Set-ups for both workflows", len(stamps), "", 1))
-        return rows + (folder_rows(stack, records, repo, root, 7) if peers else [])
+        return rows + folder_rows(stack, records, repo, root, 7)

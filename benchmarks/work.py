@@ -24,8 +24,8 @@ _FREE_TEXT = {"design": "approach", "release": "notes"}
 class Work:
     """Stands in for the agent-runner and the test-runner, and times the hand-offs."""
 
-    def __init__(self, settings, words=USUAL_WORDS):
-        self.settings, self.pretend = settings, Pretend(settings)
+    def __init__(self, stack, words=USUAL_WORDS):
+        self.stack, self.settings, self.pretend = stack, stack.settings, Pretend(stack.settings)
         self.chance, self.words = random.Random(words), words
         self.staged_at, self.hand_offs = {}, []
 
@@ -75,7 +75,7 @@ def jobs_of_a_workflow(words):
     """What the orchestrator sends for one, as `(kind, JSON)`, with `WORKFLOW` for its id."""
     jobs = []
     with scratch() as home, contextlib.closing(World(home)) as world:
-        work = Work(world.settings, words)
+        work = Work(world, words)
         workflow = world.submit(request=work.text())
         while job := world.work_until(lambda job: True):
             jobs.append((job.work.kind, job.model_dump_json().replace(workflow, "WORKFLOW")))
