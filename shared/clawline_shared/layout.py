@@ -1,6 +1,7 @@
 """Where everything lives under the runtime root."""
 
 import hashlib
+import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +18,9 @@ def repository_id(path: str) -> str:
 class Layout:
     root: Path
     database_folder: Path | None = None
+
+    def free_mb(self) -> int:
+        return shutil.disk_usage(self.root).free // 10**6
 
     @property
     def control(self) -> Path:

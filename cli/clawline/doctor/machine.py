@@ -89,9 +89,9 @@ async def _sandbox(settings: Settings) -> str:
 
 
 async def _disk(settings: Settings) -> str:
-    free = shutil.disk_usage(settings.layout.root).free / 10**9
-    said = f"{free:,.1f} GB free in {settings.layout.root}"
-    if free < 2 * settings.least_free_mb / 1000:
+    free = settings.layout.free_mb()
+    said = f"{free / 1000:,.1f} GB free in {settings.layout.root}"
+    if free < 2 * settings.least_free_mb:
         raise fault(f"Only {said}. Make room, or move OPENCLAW_RUNTIME_ROOT.")
     return said
 

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import hashlib
 import secrets
-import shutil
 from collections import defaultdict
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from dataclasses import replace
@@ -98,8 +97,8 @@ class Workbench:
         """No verdict waits for this, unless removal falls behind or the disk needs the room."""
         self._removals.add(removal := removing(folder))
         removal.add_done_callback(self._removals.discard)
-        free_mb = shutil.disk_usage(self._settings.layout.root).free // 10**6
-        if free_mb < self._settings.least_free_mb or len(self._removals) > _REMOVALS_BEHIND:
+        short_of_room = self._settings.layout.free_mb() < self._settings.least_free_mb
+        if short_of_room or len(self._removals) > _REMOVALS_BEHIND:
             await removal
 
     async def bench(self, repository: str, environment: Environment) -> Bench:

@@ -7,7 +7,6 @@ for it: a duplicate is refused there, and the job of a vanished worker is retrie
 import asyncio
 import contextlib
 import secrets
-import shutil
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from dataclasses import dataclass, field
@@ -224,7 +223,7 @@ class Worker:
 
     def _disk_full(self) -> Failure | None:
         settings = self._bus.settings
-        free = shutil.disk_usage(settings.layout.root).free // 10**6
+        free = settings.layout.free_mb()
         if free >= settings.least_free_mb:
             return None
         return Failure(
